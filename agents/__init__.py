@@ -1,0 +1,1 @@
+"""Controllers: HC-SAC, the fixed schemes and the pieces that they share."""

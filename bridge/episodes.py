@@ -1,0 +1,27 @@
+"""An episode's name, which alone fixes everything random in it."""
+
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+import numpy as np
+
+Split = Literal["training", "validation", "test"]
+Purpose = Literal["traffic", "seats", "fading", "arrivals", "estimation", "controller"]
+SPLITS: tuple[Split, ...] = get_args(Split)
+_PURPOSES = get_args(Purpose)
+
+
+@dataclass(frozen=True)
+class Episode:
+    split: Split
+    seed: int
+    index: int
+
+    def rng(self, purpose: Purpose) -> np.random.Generator:
+        """A stream of its own for each purpose, so that no draw shifts another."""
+        key = (SPLITS.index(self.split), _PURPOSES.index(purpose), self.index)
+        return np.random.Generator(np.random.SFC64(np.random.SeedSequence(self.seed, spawn_key=key)))
+
+
+def episode_range(split: Split, seed: int, start: int, stop: int) -> list[Episode]:
+    return [Episode(split, seed, index) for index in range(start, stop)]

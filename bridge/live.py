@@ -1,0 +1,68 @@
+"""Traffic from a running SUMO, in lockstep."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+from typing import Any, Protocol
+
+import numpy as np
+
+from bridge.episodes import Episode
+from bridge.sumo import Sumo
+from bridge.traffic import Cars, car_number
+from sumo_networks.site import Site
+
+# TraCI's codes, which are part of its protocol. Importing them would import SUMO.
+_VEHICLES, _POSITION, _ANGLE, _LENGTH = 0xA4, 0x42, 0x43, 0x44
+
+
+class Demand(Protocol):
+    """What puts cars on the roads, and keeps SUMO's clock."""
+
+    def begin(self, sumo: Sumo, episode: Episode) -> None:
+        """Bring SUMO to one slot before the episode's first."""
+
+    def advance(self, sumo: Sumo) -> None:
+        """Run SUMO for one slot."""
+
+
+class CarReader:
+    """Reads the cars of a running simulation with one subscription."""
+
+    def __init__(self, site: Site, number_of: Callable[[str], int] = car_number) -> None:
+        self._info = site.info
+        self._number_of = lru_cache(maxsize=2**16)(number_of)
+
+    @staticmethod
+    def subscribe(api: Any) -> None:
+        api.simulation.subscribeContext("", _VEHICLES, 0.0, [_POSITION, _ANGLE, _LENGTH])
+
+    def read(self, api: Any) -> Cars:
+        """The cars in the service area. One that teleported since the last slot counts as having left."""
+        cars = api.simulation.getContextSubscriptionResults("")
+        if jumped := api.simulation.getStartingTeleportIDList():
+            cars = {name: car for name, car in cars.items() if name not in jumped}
+        rows = np.array([(*car[_POSITION], car[_ANGLE], car[_LENGTH]) for car in cars.values()]).reshape(-1, 4)
+        heading = np.radians(rows[:, 2])
+        # SUMO gives the front bumper, and a heading clockwise from north.
+        middle = rows[:, :2] - rows[:, 3:] / 2 * np.stack([np.sin(heading), np.cos(heading)], axis=1)
+        number = np.fromiter(map(self._number_of, cars), np.int64, len(cars))
+        return Cars.inside(number, self._info.frame.from_net(middle), self._info.size_m)
+
+
+class LiveTraffic:
+    """SUMO takes its next step only when the next slot is asked for."""
+
+    lockstep = True
+
+    def __init__(self, sumo: Sumo, demand: Demand, reader: CarReader, slots: int) -> None:
+        self.sumo = sumo
+        self._demand, self._reader, self._slots = demand, reader, slots
+
+    def play(self, episodes: Sequence[Episode]) -> Iterator[Cars]:
+        (episode,) = episodes
+        with self.sumo.guard():
+            self._demand.begin(self.sumo, episode)
+            self._reader.subscribe(self.sumo.api)
+            for _ in range(self._slots):
+                self._demand.advance(self.sumo)
+                yield self._reader.read(self.sumo.api)[None]

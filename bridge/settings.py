@@ -1,0 +1,43 @@
+"""Settings of the cars and of the episode's clock."""
+
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from sumo_networks.schema import Schema
+
+
+class VehicleSettings(Schema):
+    users: int = Field(6, ge=1, le=256)
+    """Seats for legitimate users, K."""
+    eavesdroppers: int = Field(2, ge=0, le=64)
+    """Seats for passive eavesdroppers, E."""
+    height_m: float = Field(1.5, ge=0, le=20)
+    """Height of a car's antenna."""
+    min_speed_mps: float = Field(6.0, gt=0, le=70)
+    """Generated cars draw their top speed between this and `max_speed_mps`."""
+    max_speed_mps: float = Field(22.0, gt=0, le=70)
+    """The highest top speed of a generated car. The road's limit still applies."""
+    cars: int | None = Field(None, ge=1, le=5000)
+    """Cars in generated traffic. By default the site's number, or three for each seat if that is more."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.min_speed_mps > self.max_speed_mps:
+            raise ValueError("min_speed_mps is above max_speed_mps")
+        if self.cars is not None and self.cars < self.seats:
+            raise ValueError(f"{self.cars} cars cannot fill {self.seats} seats")
+        return self
+
+    @property
+    def seats(self) -> int:
+        return self.users + self.eavesdroppers
+
+
+class EpisodeSettings(Schema):
+    slots: int = Field(30, ge=1, le=100_000)
+    """Slots in an episode, N."""
+    slot_s: float = Field(1.0, ge=0.01, le=10)
+    """Length of a slot."""
+    warm_up_s: float = Field(60.0, ge=1, le=3600)
+    """How long generated traffic runs before the first slot."""

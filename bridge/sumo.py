@@ -1,0 +1,144 @@
+"""Starting, reloading and stopping real SUMO, in this process (libsumo) or in another (TraCI)."""
+
+import contextlib
+import ctypes
+import io
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Literal
+
+from sumo_networks.errors import StartwinError, SumoError
+from sumo_networks.programs import data_variables, explain, program
+
+Backend = Literal["libsumo", "traci"]
+_QUIET = ("--no-step-log", "--no-warnings", "--duration-log.disable", "--xml-validation", "never")
+_libsumo_in_use = threading.Lock()
+
+
+class WindowClosed(StartwinError):
+    """The user closed sumo-gui."""
+
+
+class Sumo:
+    """One simulation, started by the first `load`. `api` is libsumo or a TraCI connection, which look alike.
+
+    libsumo holds one simulation a process, so a second one runs over TraCI. So does sumo-gui, which `gui_options`
+    asks for.
+    """
+
+    def __init__(self, backend: Backend = "libsumo", gui_options: Sequence[str] | None = None) -> None:
+        self.api: Any = None
+        self._backend = backend
+        self._gui_options = gui_options
+        self._process: subprocess.Popen | None = None
+        self._failures: tuple[type[Exception], ...] = ()
+        self._resources = contextlib.ExitStack()
+        self._log = Path()
+
+    def load(self, options: Sequence[str]) -> None:
+        """Begin a simulation from its first step. Call it under `guard`."""
+        options = [*options, *_QUIET, *(self._gui_options or ())]
+        if self.api is not None:
+            self.api.load([*options, "--error-log", str(self._log)])
+            return
+        self._log = Path(self._resources.enter_context(TemporaryDirectory(prefix="startwin-"))) / "errors.log"
+        options += ["--error-log", str(self._log)]
+        if self._backend == "libsumo" and self._gui_options is None and _libsumo_in_use.acquire(blocking=False):
+            self._resources.callback(_libsumo_in_use.release)
+            self._start_libsumo(options)
+        else:
+            self._start_process(options)
+
+    @contextlib.contextmanager
+    def guard(self) -> Iterator[None]:
+        """Turn a failure of SUMO into SUMO's own message, and leave this object ready to `load` again."""
+        try:
+            yield
+        except Exception as error:
+            if not isinstance(error, (SumoError, *self._failures)):
+                raise
+            status = self._exit_status()
+            output = "".join(path.read_text(errors="replace") for path in sorted(self._log.parent.glob("*.log"))[:2])
+            self.close()
+            if self._gui_options is not None and status == 0 and "Error:" not in output:
+                raise WindowClosed("The sumo-gui window was closed.") from None
+            reason = output if "Error:" in output or "shared object" in output else str(error)
+            raise SumoError(f"SUMO stopped: {explain(reason)}") from None
+
+    def close(self) -> None:
+        self.api = self._process = None
+        self._resources.close()
+
+    def _exit_status(self) -> int | None:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            return self._process.wait(timeout=3) if self._process else None
+        return None
+
+    def _start_libsumo(self, options: list[str]) -> None:
+        libsumo = _import_libsumo()
+        self._failures = (libsumo.TraCIException, libsumo.FatalTraCIError)
+        self._resources.callback(self._quietly, libsumo.close)
+        libsumo.start(["sumo", *options])
+        self.api = libsumo
+
+    def _start_process(self, options: list[str]) -> None:
+        import traci
+        from sumolib.miscutils import getFreeSocketPort
+
+        self._failures = (traci.TraCIException, traci.FatalTraCIError, ConnectionError)
+        port = getFreeSocketPort()
+        with self._log.with_name("output.log").open("wb") as output:
+            self._process = process = subprocess.Popen(
+                [program("sumo" if self._gui_options is None else "sumo-gui"), *options, "--remote-port", str(port)],
+                env=os.environ | data_variables(),
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,  # Ctrl-C reaches only this process, which then stops SUMO in order.
+                preexec_fn=_die_with_parent if _tie_to_this_thread() else None,
+            )
+        self._resources.callback(process.wait)
+        self._resources.callback(process.kill)
+        while self.api is None:  # SUMO listens on every interface until a client connects, so be prompt.
+            with contextlib.suppress(traci.FatalTraCIError):
+                self.api = traci.connect(port, numRetries=0, host="127.0.0.1", proc=process)
+            time.sleep(0.005)
+        self._resources.callback(self._disconnect, self.api)
+
+    def _disconnect(self, connection: Any) -> None:
+        self._quietly(lambda: connection.close(wait=False))
+
+    def _quietly(self, action: Any) -> None:
+        with contextlib.suppress(*self._failures):
+            action()
+
+
+def _import_libsumo() -> Any:
+    """Import libsumo without letting it print, or point the rest of this process at SUMO's own PROJ data."""
+    before = dict(os.environ)
+    try:
+        with contextlib.redirect_stdout(io.StringIO()):
+            import libsumo
+    except ImportError as error:
+        raise SumoError(f"libsumo did not load: {error}") from None
+    finally:
+        for name in data_variables().keys() - before.keys():
+            os.environ.pop(name, None)
+    return libsumo
+
+
+def _tie_to_this_thread() -> bool:
+    """Linux signals the child when the thread that made it ends, so only the main thread may ask for that."""
+    return sys.platform == "linux" and threading.current_thread() is threading.main_thread()
+
+
+def _die_with_parent() -> None:
+    pr_set_pdeathsig = 1
+    ctypes.CDLL(None).prctl(pr_set_pdeathsig, signal.SIGKILL)

@@ -1,0 +1,54 @@
+"""Recorded traffic, and the cache that keeps it."""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from safetensors import SafetensorError
+from safetensors.numpy import load, save
+
+from bridge.episodes import Episode
+from bridge.traffic import Cars
+from sumo_networks.programs import SUMO_RELEASE
+from sumo_networks.storage import atomic_path, cache_folder
+
+FORMAT = 1
+
+
+def cached_trace(recipe: dict[str, Any], record: Callable[[], Cars]) -> Cars:
+    """The trace [slots, cars] that `recipe` describes. It is recorded if the cache has no sound copy."""
+    content = json.dumps({"format": FORMAT, "sumo": SUMO_RELEASE, **recipe}, sort_keys=True)
+    path = cache_folder() / "traces" / f"{hashlib.sha256(content.encode()).hexdigest()[:32]}.safetensors"
+    try:
+        return Cars(**load(path.read_bytes()))
+    except (FileNotFoundError, SafetensorError):
+        trace = record()
+    with atomic_path(path) as draft:
+        draft.write_bytes(save(vars(trace), metadata={"format": str(FORMAT), "recipe": content}))
+    return trace
+
+
+class RecordedTraffic:
+    """Plays any number of recorded episodes side by side."""
+
+    lockstep = False
+
+    def __init__(self, trace_of: Callable[[Episode], Cars]) -> None:
+        self.trace_of = trace_of
+
+    def play(self, episodes: Sequence[Episode]) -> Iterator[Cars]:
+        cars = Cars.stack([self.trace_of(episode) for episode in episodes])
+        for slot in range(cars.number.shape[1]):
+            yield cars[:, slot]
+
+    def pooled(self, episodes: Sequence[Episode], on_trace: Callable[[], None] = lambda: None) -> "RecordedTraffic":
+        """Hold these episodes' traffic in memory, and cycle through it by episode index.
+
+        Later episodes reuse the traffic but still draw their own seats, fading and arrivals.
+        """
+        pool = []
+        for episode in episodes:
+            pool.append(self.trace_of(episode))
+            on_trace()
+        return RecordedTraffic(lambda episode: pool[episode.index % len(pool)])

@@ -1,0 +1,56 @@
+"""The one interface behind which live SUMO and recorded traces stand."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Protocol, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bridge.episodes import Episode
+
+MAY_USE, MAY_SPY = 1, 2
+
+
+def car_number(name: str, roles: int = MAY_USE | MAY_SPY) -> int:
+    """A positive number for a SUMO vehicle id, whose two lowest bits say which seats the car may take."""
+    return (int.from_bytes(hashlib.blake2b(name.encode(), digest_size=7).digest()) + 1) << 2 | roles
+
+
+@dataclass(frozen=True)
+class Cars:
+    """The cars inside the service area, in any order. Leading axes are episodes, slots or both."""
+
+    number: NDArray[np.int64]
+    """[..., cars], padded with 0."""
+    xy_m: NDArray[np.float32]
+    """[..., cars, 2]: the middle of each roof, in the site's frame."""
+
+    def __getitem__(self, index: object) -> Self:
+        return type(self)(self.number[index], self.xy_m[index])  # type: ignore[call-overload]
+
+    @classmethod
+    def inside(cls, number: NDArray[np.int64], xy_m: NDArray, size_m: float) -> Self:
+        """Those of one slot's cars that are in the service area."""
+        keep = ((xy_m >= 0) & (xy_m <= size_m)).all(axis=1)
+        return cls(number[keep], xy_m[keep].astype(np.float32))
+
+    @classmethod
+    def stack(cls, parts: Sequence[Self]) -> Self:
+        """Join along a new first axis, padding to the most cars."""
+        shape = (len(parts), *parts[0].number.shape[:-1], max(part.number.shape[-1] for part in parts))
+        number, xy_m = np.zeros(shape, np.int64), np.zeros((*shape, 2), np.float32)
+        for row, part in enumerate(parts):
+            count = part.number.shape[-1]
+            number[row, ..., :count], xy_m[row, ..., :count, :] = part.number, part.xy_m
+        return cls(number, xy_m)
+
+
+class Traffic(Protocol):
+    lockstep: bool
+    """True if it plays one episode at a time."""
+
+    def play(self, episodes: Sequence[Episode]) -> Iterator[Cars]:
+        """The cars of these episodes, side by side, one slot at a time."""
+        ...

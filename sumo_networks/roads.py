@@ -1,0 +1,74 @@
+"""The roads of a SUMO network that cars may use."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+
+from sumo_networks.xml_files import elements, parse_shape
+
+
+@dataclass(frozen=True)
+class Roads:
+    """Directed edges and their lanes, in the network's coordinates."""
+
+    ids: list[str]
+    lines: NDArray[np.object_]
+    lengths: NDArray[np.float64]
+    successors: list[list[int]]
+    """For each edge, those that a car can turn into without a U-turn."""
+    lanes: NDArray[np.object_]
+    """Every lane, those across junctions included."""
+    location: dict[str, str]
+    left_hand: bool
+
+
+def _allows_cars(lane: ElementTree.Element) -> bool:
+    names = {"passenger", "all"}
+    if "allow" in lane.attrib:
+        return bool(names & set(lane.attrib["allow"].split()))
+    return not names & set(lane.get("disallow", "").split())
+
+
+def read_roads(path: Path) -> Roads:
+    """Read a .net.xml file, plain or gzipped."""
+    edges: dict[str, tuple[NDArray, float]] = {}
+    lanes: dict[tuple[str, str], NDArray] = {}
+    turns: dict[str, set[str]] = defaultdict(set)
+    location: dict[str, str] = {}
+    left_hand = False
+    for element in elements(path):
+        values = element.attrib
+        if element.tag == "net":
+            left_hand = values.get("lefthand") in ("true", "1")
+        elif element.tag == "location":
+            location = dict(values)
+        elif element.tag == "edge":
+            usable = [lane for lane in element.findall("lane") if _allows_cars(lane)]
+            lanes |= {(values["id"], lane.attrib["index"]): parse_shape(lane.attrib["shape"]) for lane in usable}
+            if usable and values.get("function", "normal") == "normal":
+                edges[values["id"]] = lanes[values["id"], usable[0].attrib["index"]], float(usable[0].attrib["length"])
+        elif element.tag == "connection" and values.get("dir", "").lower() != "t" and _allows_cars(element):
+            if (values["from"], values["fromLane"]) in lanes and (values["to"], values["toLane"]) in lanes:
+                turns[values["from"]].add(values["to"])
+    row = {name: index for index, name in enumerate(edges)}
+    return Roads(
+        ids=list(edges),
+        lines=_lines([shape for shape, _ in edges.values()]),
+        lengths=np.array([length for _, length in edges.values()]),
+        successors=[sorted(row[to] for to in turns[name] if to in row) for name in edges],
+        lanes=_lines([shape for shape in lanes.values() if len(shape) > 1]),
+        location=location,
+        left_hand=left_hand,
+    )
+
+
+def _lines(shapes: list[NDArray]) -> NDArray[np.object_]:
+    if not shapes:
+        return np.empty(0, dtype=object)
+    owner = np.repeat(np.arange(len(shapes)), [len(shape) for shape in shapes])
+    return shapely.linestrings(np.concatenate(shapes), indices=owner)

@@ -1,0 +1,104 @@
+"""A site: one folder with roads, buildings, a service area, the BS's place and the UAV's start."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+from pydantic import Field
+
+from sumo_networks.buildings import Buildings
+from sumo_networks.errors import InputError
+from sumo_networks.frame import Frame
+from sumo_networks.schema import Schema
+from sumo_networks.storage import read_record, write_record
+
+FORMAT = 1
+BUILT_IN = "intersection"
+MAX_SIZE_M = 5000.0
+INFO_FILE, SHAPES_FILE, NET_FILE, PREVIEW_FILE = "site.json", "shapes.json", "roads.net.xml.gz", "preview.png"
+SCENARIO_FILE, FCD_FILE = "scenario/scenario.sumocfg", "fcd.npz"
+
+
+class Findings(Schema):
+    """What a build found, assumed and lost."""
+
+    buildings: int
+    """Buildings that the site holds, not counting their parts."""
+    building_parts: int = 0
+    buildings_in_source: int
+    """Usable buildings in the whole source, inside the site or not."""
+    buildings_lost: int = 0
+    """Buildings in the source that could not be given a shape."""
+    lost_because: dict[str, int] = {}
+    heights_assumed: int = 0
+    assumed_height_m: float | None = None
+    tallest_m: float
+    road_km: float
+    """Road in the service area, each direction counted."""
+    notes: tuple[str, ...] = ()
+
+
+class SiteInfo(Schema):
+    """The contents of site.json. Places are in metres from the service area's south-west corner."""
+
+    name: str
+    size_m: float = Field(gt=0, le=MAX_SIZE_M)
+    bs_xy_m: tuple[float, float]
+    uav_start_xy_m: tuple[float, float]
+    left_hand: bool = False
+    demand: Literal["generated", "scenario", "fcd"] = "generated"
+    cars: int = Field(ge=1)
+    """How many cars generated traffic holds, unless the seats need more."""
+    frame: Frame = Frame()
+    attribution: str = ""
+    findings: Findings
+
+
+@dataclass(frozen=True)
+class Site:
+    folder: Path
+    info: SiteInfo
+    buildings: Buildings
+    lanes: NDArray[np.object_]
+    """Lane centre lines, for pictures."""
+
+    @cached_property
+    def traffic_digest(self) -> str:
+        """A hash of everything in the site that the traffic depends on."""
+        digest = hashlib.sha256(self.info.model_dump_json(include={"size_m", "demand", "frame"}).encode())
+        scenario = sorted((self.folder / SCENARIO_FILE).parent.rglob("*"))
+        for path in filter(Path.is_file, [self.folder / NET_FILE, self.folder / FCD_FILE, *scenario]):
+            with path.open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+        return digest.hexdigest()
+
+    def save(self) -> None:
+        """Write the description and the shapes beside the road network."""
+        shapes = {
+            "footprints": shapely.to_wkt(self.buildings.footprints, rounding_precision=-1).tolist(),
+            "base_m": self.buildings.base_m.tolist(),
+            "top_m": self.buildings.top_m.tolist(),
+            "lanes": shapely.to_wkt(self.lanes, rounding_precision=2).tolist(),
+        }
+        write_record(self.folder / SHAPES_FILE, FORMAT, shapes, indent=0)
+        write_record(self.folder / INFO_FILE, FORMAT, self.info.model_dump(mode="json"))
+
+
+def load_site(name: str | Path) -> Site:
+    """The built-in site, or the one in a folder."""
+    folder = Path(__file__).parent / "data" / BUILT_IN if name == BUILT_IN else Path(name).resolve()
+    if not (folder / INFO_FILE).is_file():
+        raise InputError(f"{name} is not a site. Use '{BUILT_IN}', or a folder made by 'startwin site build'.")
+    info = SiteInfo.parse(read_record(folder / INFO_FILE, FORMAT), str(folder / INFO_FILE))
+    shapes = read_record(folder / SHAPES_FILE, FORMAT)
+    try:
+        footprints, lanes = (shapely.from_wkt(np.array(shapes[key], dtype=object)) for key in ("footprints", "lanes"))
+        buildings = Buildings.of(list(zip(footprints, shapes["base_m"], shapes["top_m"], strict=True)))
+    except (KeyError, ValueError, TypeError, shapely.errors.ShapelyError) as error:
+        raise InputError(f"{folder / SHAPES_FILE} is damaged ({error}). Build the site again.") from None
+    return Site(folder, info, buildings, lanes)

@@ -1,0 +1,42 @@
+"""Streaming through the XML files of SUMO and OpenStreetMap."""
+
+import bz2
+import gzip
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sumo_networks.errors import InputError
+
+
+def open_bytes(path: Path) -> Any:
+    """Open a file that may be compressed, going by its suffix."""
+    openers: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open}
+    return openers.get(path.suffix.lower(), open)(path, "rb")
+
+
+def elements(path: Path) -> Iterator[ElementTree.Element]:
+    """The root, for its tag and attributes, then each of its children whole. Memory stays flat."""
+    try:
+        with open_bytes(path) as file:
+            events = ElementTree.iterparse(file, events=("start", "end"))
+            _, root = next(events)
+            yield root
+            depth = 0
+            for event, element in events:
+                depth += 1 if event == "start" else -1
+                if depth == 0:
+                    yield element
+                    del root[:]
+    except (ElementTree.ParseError, EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise InputError(f"{path} is empty, cut off or not XML ({error}).") from None
+
+
+def parse_shape(text: str) -> NDArray[np.float64]:
+    """SUMO's "x,y x,y,z ..." as [points, 2]."""
+    return np.array([point.split(",")[:2] for point in text.split()], dtype=float).reshape(-1, 2)

@@ -1,0 +1,170 @@
+"""Settings of the model. The defaults are the `urban` preset at the paper's reference point (Tables 2 and 3)."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from bridge.settings import EpisodeSettings, VehicleSettings
+from sumo_networks.schema import Schema
+
+SPEED_OF_LIGHT_MPS = 299_792_458.0
+REFERENCE_SLOTS = 30
+
+
+class RadioSettings(Schema):
+    power_dbm: float = Field(30.0, ge=-30, le=80)
+    """The BS's transmit power, P_max."""
+    noise_dbm: float = Field(-94.0, ge=-150, le=0)
+    """Noise power at every receiver."""
+    bandwidth_mhz: float = Field(10.0, ge=0.001, le=10_000)
+    """System bandwidth."""
+    carrier_ghz: float = Field(5.9, ge=0.1, le=1000)
+    """Carrier frequency."""
+    bs_height_m: float = Field(10.0, ge=0, le=500)
+    """Height of the BS's antenna."""
+    csi_error: float = Field(0.0, ge=0, le=10)
+    """Standard deviation of the estimation error, relative to each link's RMS amplitude."""
+    eavesdropper_side: Literal["own", "user"] = "own"
+    """Which side of the surface an eavesdropper hears: its own, or the user's, as eq. 27 is printed."""
+
+    @property
+    def power_w(self) -> float:
+        return 10 ** (self.power_dbm / 10 - 3)
+
+    @property
+    def noise_w(self) -> float:
+        return 10 ** (self.noise_dbm / 10 - 3)
+
+    @property
+    def bandwidth_hz(self) -> float:
+        return self.bandwidth_mhz * 1e6
+
+    @property
+    def wavelength_m(self) -> float:
+        return SPEED_OF_LIGHT_MPS / (self.carrier_ghz * 1e9)
+
+
+class LinkLaw(Schema):
+    exponent: float = Field(ge=1, le=6)
+    """Path-loss exponent."""
+    rician: float = Field(ge=0, le=1e12)
+    """Linear Rician factor."""
+    extra_loss_db: float = Field(0.0, ge=0, le=100)
+    """Loss on top of the distance law."""
+
+
+class LinkSettings(Schema):
+    clear: LinkLaw
+    blocked: LinkLaw
+
+
+class ChannelSettings(Schema):
+    blockage: Literal["buildings", "direct"] = "buildings"
+    """What is blocked: whatever the buildings block in 3D, or every direct link and no other."""
+    reference_gain_db: float = Field(-30.0, ge=-90, le=0)
+    """Power gain at 1 m."""
+    direct: LinkSettings = LinkSettings(
+        clear=LinkLaw(exponent=3.0, rician=3), blocked=LinkLaw(exponent=4.5, rician=0.08, extra_loss_db=20)
+    )
+    """BS to car."""
+    feeder: LinkSettings = LinkSettings(
+        clear=LinkLaw(exponent=2.1, rician=12), blocked=LinkLaw(exponent=3.0, rician=0.5)
+    )
+    """BS to surface."""
+    air: LinkSettings = LinkSettings(clear=LinkLaw(exponent=2.2, rician=10), blocked=LinkLaw(exponent=3.0, rician=0.5))
+    """Surface to car."""
+
+
+class SurfaceSettings(Schema):
+    elements: int = Field(64, ge=1, le=16_384)
+    """Elements, M, in the squarest rectangle that they fill."""
+    phase_bits: int = Field(0, ge=0, le=16)
+    """Phase resolution; 0 is continuous."""
+    reflect_efficiency: float = Field(1.0, gt=0, le=1)
+    """Share of the reflected power that the hardware keeps."""
+    transmit_efficiency: float = Field(1.0, gt=0, le=1)
+    """Share of the transmitted power that the hardware keeps."""
+
+
+class UavSettings(Schema):
+    altitude_m: float = Field(80.0, ge=5, le=1000)
+    """Flight altitude, H."""
+    max_speed_mps: float = Field(20.0, ge=0, le=100)
+    """Top speed, V_max."""
+    clearance_m: float = Field(2.0, ge=0, le=50)
+    """Distance kept from buildings that reach the altitude."""
+    blade_power_w: float = Field(79.86, gt=0)
+    """Blade profile power when hovering, P_0."""
+    induced_power_w: float = Field(88.63, gt=0)
+    """Induced power when hovering, P_i."""
+    tip_speed_mps: float = Field(120.0, gt=0)
+    """Rotor tip speed."""
+    induced_speed_mps: float = Field(4.03, gt=0)
+    """Mean induced velocity when hovering, v_0."""
+    drag_ratio: float = Field(0.6, ge=0)
+    """Fuselage drag ratio, d_0."""
+    air_density: float = Field(1.225, gt=0)
+    """Air density in kg/m^3."""
+    rotor_solidity: float = Field(0.05, gt=0)
+    """Rotor solidity, s."""
+    rotor_area_m2: float = Field(0.503, gt=0)
+    """Rotor disc area, A."""
+
+
+class ServiceSettings(Schema):
+    arrival_rate: float = Field(2.0, ge=0.001, le=1e6)
+    """Mean packets a slot for each user."""
+    packet_bits: float = Field(1.2e5, ge=1)
+    """Packet size, L_0."""
+    min_rate_mbps: float = Field(1.0, gt=0)
+    """The rate at which a user counts as served, R_min."""
+    min_secrecy_mbps: float = Field(0.1, gt=0)
+    """The secrecy rate below which a user is in outage, R_th."""
+
+
+class RewardSettings(Schema):
+    secrecy: float = Field(0.5, ge=0)
+    """Reward for each Mbit/s of mean secrecy rate."""
+    delay: float = Field(0.3, ge=0)
+    """Penalty for each slot of mean delay."""
+    service: float = Field(2.0, ge=0)
+    """Reward for the share of users served."""
+    energy: float = Field(0.001, ge=0)
+    """Penalty for each joule."""
+    outage: float = Field(3.0, ge=0)
+    """Penalty for the share of users in secrecy outage."""
+
+
+class LimitSettings(Schema):
+    delay_slots: float = Field(12.0, gt=0)
+    """Limit on the mean delay, D_max. It also enters the SSR."""
+    sop: float = Field(0.76, gt=0, le=1)
+    """Limit on the secrecy outage probability."""
+    energy_j: float = Field(5100.0, gt=0)
+    """Energy budget for 30 slots of 1 s, E_max. It scales with the episode's duration."""
+
+
+class TwinSettings(Schema):
+    vehicles: VehicleSettings = VehicleSettings()
+    episode: EpisodeSettings = EpisodeSettings()
+    radio: RadioSettings = RadioSettings()
+    channel: ChannelSettings = ChannelSettings()
+    surface: SurfaceSettings = SurfaceSettings()
+    uav: UavSettings = UavSettings()
+    service: ServiceSettings = ServiceSettings()
+    reward: RewardSettings = RewardSettings()
+    limits: LimitSettings = LimitSettings()
+
+    @property
+    def slot_energy_limit_j(self) -> float:
+        return self.limits.energy_j / REFERENCE_SLOTS * self.episode.slot_s
+
+    @property
+    def episode_limits(self) -> dict[str, float]:
+        """Each limit, under the name of the metric that it bounds."""
+        energy_j = self.slot_energy_limit_j * self.episode.slots
+        return {"delay_slots": self.limits.delay_slots, "sop": self.limits.sop, "energy_j": energy_j}
+
+    @property
+    def max_move_m(self) -> float:
+        return self.uav.max_speed_mps * self.episode.slot_s
