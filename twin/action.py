@@ -9,7 +9,7 @@ from torch import Tensor
 from sumo_networks.errors import InputError
 from twin.settings import TwinSettings
 
-LOGIT_SCALE = 5.0
+LOGIT_SCALE = 3.0
 """Squashed outputs lie in (-1, 1). Unscaled, eq. 72 could give none of six users more than 60% of the power."""
 
 

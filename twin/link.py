@@ -56,3 +56,14 @@ def rate_bps(gain: Tensor, power_w: Tensor, radio: RadioSettings) -> Tensor:
 def secrecy_rate_bps(user_rate_bps: Tensor, leak_rate_bps: Tensor) -> Tensor:
     """Each user's rate beyond what its strongest eavesdropper decodes (eq. 30)."""
     return (user_rate_bps - leak_rate_bps).clamp(min=0)
+
+
+def share_needed(goal_bps: Tensor, gain: Tensor, spy_gain: Tensor, radio: RadioSettings) -> Tensor:
+    """The share of the full power at which a user's secrecy rate reaches a goal: eqs. 25-30 inverted, and at most 2.
+
+    With a `spy_gain` of 0 the goal is a plain rate. All arguments broadcast.
+    """
+    snr, spy_snr = (value * (radio.power_w / radio.noise_w) for value in (gain, spy_gain))
+    excess = torch.expm1(math.log(2) / radio.bandwidth_hz * goal_bps.clamp(max=30 * radio.bandwidth_hz))
+    headroom = excess * snr / (1 + snr) + (snr - spy_snr) / (1 + snr) / (1 + spy_snr)
+    return excess / torch.maximum(headroom, excess / 2 + 1e-12)

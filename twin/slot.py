@@ -69,11 +69,13 @@ def gains_under(state: SlotState, applied: Tensor, settings: TwinSettings) -> tu
 
 
 def serve(state: SlotState, action: Action, settings: TwinSettings) -> Service:
+    """Apply an action. Its powers may have a further leading axis, of options to compare under the same phases."""
     if action.phases is None:
         applied = state.cascaded.new_zeros((*action.beta.shape, 2, settings.surface.elements))
     else:
         applied = coefficients(action.beta, action.phases, settings.surface)
-    rate, leak = rate_bps(torch.stack(gains_under(state, applied, settings)), action.power_w, settings.radio)
+    gains = torch.stack(gains_under(state, applied, settings), dim=-2)
+    rate, leak = rate_bps(gains, action.power_w[..., None, :], settings.radio).unbind(dim=-2)
     return Service(applied, rate, leak, backlog(state.queue, rate, settings.episode.slot_s, settings.service))
 
 
@@ -97,7 +99,9 @@ def score(
         indicator(service.rate_bps, needs.min_rate_mbps * 1e6),
         1 - indicator(service.rate_bps - service.leak_bps, needs.min_secrecy_mbps * 1e6),
     ]
-    secrecy_mbps, delay, served, outage = mean_over_active(torch.stack(each_user), state.active_users)
+    secrecy_mbps, delay, served, outage = mean_over_active(
+        torch.stack(torch.broadcast_tensors(*each_user)), state.active_users
+    )
     return Scores(secrecy_mbps, delay, served, outage, energy_j)
 
 

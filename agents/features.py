@@ -1,0 +1,136 @@
+"""What the networks see. Every feature belongs to one car, and none depends on a compass direction or a count."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from twin.channel import mean_gains
+from twin.environment import Observation
+from twin.link import squared_magnitude
+from twin.queues import delay_slots
+from twin.scene import Scene
+from twin.settings import TwinSettings
+from twin.slot import SlotState
+
+CAR_FEATURES, STEADY_FEATURES, PLACE_FEATURES = 11, 8, 7
+AFTER_FEATURES = STEADY_FEATURES + PLACE_FEATURES + 2
+_BEARINGS = torch.arange(8) * math.pi / 4
+PROBES = torch.cat([torch.zeros(1, 2), torch.stack([_BEARINGS.cos(), _BEARINGS.sin()], dim=-1)])
+"""Where the UAV could be in the next slot, as shares of its longest move: staying put, then eight bearings."""
+PROBE_BLUR = 0.4
+LENGTH_SCALE_M = 200.0
+
+
+@dataclass(frozen=True)
+class Situation:
+    """An observation, digested."""
+
+    state: SlotState
+    strength: Tensor
+    """[batch, cars]: the RMS amplitude of the car's paths through the surface."""
+    cars: Tensor
+    """[batch, cars, CAR_FEATURES]: this slot's channels and queue."""
+    steady: Tensor
+    """[batch, cars, STEADY_FEATURES]: what outlasts this slot's fading, wherever the UAV goes."""
+    places: Tensor
+    """[batch, probes, cars, PLACE_FEATURES]: each car's mean link from each probe."""
+    room: Tensor
+    """[batch, probes]: the share of the move to each probe that the airspace allows."""
+    goes_on: Tensor
+    """[batch]: 0 in the last slot, else 1."""
+
+
+def log_snr(gain: Tensor, settings: TwinSettings) -> Tensor:
+    """The SNR at full power in units of 20 dB, floored where nothing can be decoded."""
+    return 0.5 * torch.log10(gain * (settings.radio.power_w / settings.radio.noise_w) + 1e-4)
+
+
+def queue_features(queue: Tensor, settings: TwinSettings) -> list[Tensor]:
+    """Two scales of each user's delay, 0 for the eavesdroppers: [..., cars] each."""
+    delay = torch.nn.functional.pad(delay_slots(queue, settings.service), (0, settings.vehicles.eavesdroppers))
+    return [delay.clamp(max=40) / 10, delay.clamp(max=40).log1p() / 2]
+
+
+def digest(observation: Observation, scene: Scene) -> Situation:
+    settings, state = scene.settings, observation.state
+    users, elements, slots = settings.vehicles.users, settings.surface.elements, settings.episode.slots
+    active = state.active.float()
+    is_user = active * (torch.arange(active.shape[-1], device=active.device) < users)
+    is_spy = active - is_user
+
+    strength = torch.view_as_real(state.cascaded).flatten(-2).norm(dim=-1) / math.sqrt(elements)
+    direct, beam = squared_magnitude(state.direct).sqrt(), strength * elements
+    direct_snr, beam_snr, best_snr, least_snr = log_snr(
+        torch.stack([direct, beam, direct + beam, (direct - beam).clamp(min=0)]).square(), settings
+    )
+    spy_snr, stubborn_spy_snr = ((torch.stack([direct_snr, least_snr]) + 2) * is_spy).amax(dim=-1, keepdim=True) - 2
+    reflect = state.reflect_side.float()
+    reflect_users = (is_user * reflect).sum(dim=-1, keepdim=True)
+    seated = is_user.sum(dim=-1, keepdim=True)
+    side_users = torch.where(state.reflect_side, reflect_users, seated - reflect_users)
+    cars = [
+        direct_snr,
+        beam_snr,
+        least_snr,
+        (direct_snr - beam_snr).tanh(),
+        (2 * (direct_snr - spy_snr)).tanh(),
+        (4 * (best_snr - stubborn_spy_snr)).tanh(),
+        stubborn_spy_snr,
+        side_users / seated.clamp(min=1),
+        observation.blocked.air.float(),
+        *queue_features(state.queue, settings),
+    ]
+
+    uav_xyz_m, car_xyz_m = observation.uav_xyz_m[:, None], observation.vehicle_xyz_m[:, None]
+    probe_xyz_m = scene.fly(uav_xyz_m, PROBES.to(active.device) * settings.max_move_m)
+    blocked = scene.blocked(probe_xyz_m, car_xyz_m)
+    gain = mean_gains(scene.bs_xyz_m, probe_xyz_m, car_xyz_m, blocked, settings)
+    to_bs, to_car = scene.bs_xyz_m - probe_xyz_m[..., None, :], car_xyz_m - probe_xyz_m[..., None, :]
+    places = [
+        log_snr(gain.feeder[..., None] * gain.air * elements**2, settings),
+        (gain.feeder[..., None].log10() + 8) / 2,
+        blocked.feeder[..., None].float(),
+        blocked.air.float(),
+        to_bs[..., :2].norm(dim=-1) / LENGTH_SCALE_M,
+        to_car[..., :2].norm(dim=-1) / LENGTH_SCALE_M,
+        (to_bs[..., 0] / 30).tanh() * (to_car[..., 0] / 30).tanh(),
+    ]
+
+    budget_j = settings.slot_energy_limit_j
+    steady = [
+        is_user,
+        is_spy,
+        log_snr(gain.direct[:, 0], settings),
+        observation.blocked.direct.float(),
+        (observation.vehicle_xyz_m - scene.bs_xyz_m).norm(dim=-1) / LENGTH_SCALE_M,
+        seated.clamp(min=1).log() - math.log(6),
+        active.new_tensor(min(slots - 1 - observation.slot, 30) / 15 - 1),
+        ((observation.energy_used_j[:, None] - observation.slot * budget_j) / (5 * budget_j)).tanh(),
+    ]
+    return Situation(
+        state=state,
+        strength=strength,
+        cars=_stack(cars) * active[..., None],
+        steady=_stack(steady) * active[..., None],
+        places=_stack(places) * active[:, None, :, None],
+        room=(probe_xyz_m - uav_xyz_m).norm(dim=-1) / max(settings.max_move_m, 1e-9),
+        goes_on=torch.full_like(active[:, 0], observation.slot < slots - 1),
+    )
+
+
+def _stack(features: list[Tensor]) -> Tensor:
+    return torch.stack(torch.broadcast_tensors(*features), dim=-1)
+
+
+def probe_weights(move_m: Tensor, settings: TwinSettings) -> Tensor:
+    """How much each probe says about the end of a move: smooth, where blockage itself is not. [batch, probes]."""
+    offsets = move_m[:, None] / max(settings.max_move_m, 1e-9) - PROBES.to(move_m.device)
+    return (offsets.square().sum(dim=-1) / (-2 * PROBE_BLUR**2)).softmax(dim=-1)
+
+
+def after_features(situation: Situation, weights: Tensor, backlog: Tensor, settings: TwinSettings) -> Tensor:
+    """What an action leaves for the future, [batch, cars, AFTER_FEATURES]. Differentiable in the move and backlog."""
+    place = (weights[:, None] @ situation.places.flatten(-2)).view_as(situation.places[:, 0])
+    return torch.cat([situation.steady, place, torch.stack(queue_features(backlog, settings), dim=-1)], dim=-1)

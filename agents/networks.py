@@ -1,0 +1,73 @@
+"""Layers that share weights across cars, so one network serves any number of them. Copies run as one product."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Who is pooled with whom."""
+
+    means: Tensor
+    """[batch, 3, cars]: weights for the mean over reflection-side users, transmission-side users and eavesdroppers."""
+    users: Tensor
+    """[batch, cars, 1]: 1 for an active user."""
+    sides: Tensor
+    """[batch, cars, sides]: one-hot."""
+
+    @classmethod
+    def of(cls, reflect_side: Tensor, active: Tensor, users: int) -> Self:
+        is_user = active & (torch.arange(active.shape[-1], device=active.device) < users)
+        members = torch.stack([is_user & reflect_side, is_user & ~reflect_side, active & ~is_user], dim=-2).float()
+        sides = torch.stack([reflect_side, ~reflect_side], dim=-1).float()
+        return cls(members / members.sum(dim=-1, keepdim=True).clamp(min=1), is_user[..., None].float(), sides)
+
+
+class Linear(nn.Module):
+    """Independent copies of a linear layer: [copies, ..., inputs] -> [copies, ..., outputs]."""
+
+    def __init__(self, copies: int, inputs: int, outputs: int, generator: torch.Generator, gain: float = 1.0) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.randn(copies, inputs, outputs, generator=generator) * gain / math.sqrt(inputs))
+        self.bias = nn.Parameter(torch.zeros(copies, 1, outputs))
+
+    def forward(self, values: Tensor) -> Tensor:
+        return torch.baddbmm(self.bias, values.flatten(1, -2), self.weight).view(*values.shape[:-1], -1)
+
+
+class Exchange(nn.Module):
+    """Lets each car see its own side's users, the other side's, the eavesdroppers and the users' maximum."""
+
+    def __init__(self, copies: int, width: int, generator: torch.Generator) -> None:
+        super().__init__()
+        self.own = Linear(copies, width, width, generator)
+        self.context = Linear(copies, 4 * width, width, generator, gain=0.5)
+
+    def forward(self, hidden: Tensor, groups: Groups) -> Tensor:
+        reflect, transmit, spies = (groups.means @ hidden).unbind(dim=-2)
+        top = (hidden * groups.users).max(dim=-2).values
+        context = torch.cat([reflect, transmit, spies, top, transmit, reflect, spies, top], dim=-1)
+        return hidden + (self.own(hidden) + groups.sides @ self.context(context.unflatten(-1, (2, -1)))).relu()
+
+
+class CarNetwork(nn.Module):
+    """[batch, cars, inputs] -> outputs and last hidden layer, each [copies, batch, cars, ...]."""
+
+    def __init__(
+        self, inputs: int, width: int, exchanges: int, outputs: int, generator: torch.Generator, copies: int = 1
+    ) -> None:
+        super().__init__()
+        self.copies = copies
+        self.first = Linear(copies, inputs, width, generator)
+        self.exchanges = nn.ModuleList(Exchange(copies, width, generator) for _ in range(exchanges))
+        self.last = Linear(copies, width, outputs, generator, gain=0.02)
+
+    def forward(self, features: Tensor, groups: Groups) -> tuple[Tensor, Tensor]:
+        hidden = self.first(features.expand(self.copies, *features.shape)).relu()
+        for exchange in self.exchanges:
+            hidden = exchange(hidden, groups)
+        return self.last(hidden), hidden
