@@ -9,6 +9,7 @@ import numpy as np
 from bridge.episodes import Episode
 from bridge.sumo import Sumo
 from bridge.traffic import Cars, car_number
+from sumo_networks.fcd import roof_xy
 from sumo_networks.site import Site
 
 # TraCI's codes, which are part of its protocol. Importing them would import SUMO.
@@ -42,9 +43,7 @@ class CarReader:
         if jumped := api.simulation.getStartingTeleportIDList():
             cars = {name: car for name, car in cars.items() if name not in jumped}
         rows = np.array([(*car[_POSITION], car[_ANGLE], car[_LENGTH]) for car in cars.values()]).reshape(-1, 4)
-        heading = np.radians(rows[:, 2])
-        # SUMO gives the front bumper, and a heading clockwise from north.
-        middle = rows[:, :2] - rows[:, 3:] / 2 * np.stack([np.sin(heading), np.cos(heading)], axis=1)
+        middle = roof_xy(rows[:, :2], rows[:, 2], rows[:, 3])
         number = np.fromiter(map(self._number_of, cars), np.int64, len(cars))
         return Cars.inside(number, self._info.frame.from_net(middle), self._info.size_m)
 

@@ -1,10 +1,19 @@
 """Settings of the cars and of the episode's clock."""
 
-from typing import Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from sumo_networks.schema import Schema
+
+
+def _as_patterns(value: Any) -> Any:
+    """Accept "a,b" and bare numbers, as they are typed after --set."""
+    items = value if isinstance(value, list | tuple) else str(value).split(",")
+    return tuple(filter(None, (str(item).strip() for item in items)))
+
+
+Patterns = Annotated[tuple[str, ...], BeforeValidator(_as_patterns)]
 
 
 class VehicleSettings(Schema):
@@ -20,6 +29,14 @@ class VehicleSettings(Schema):
     """The highest top speed of a generated car. The road's limit still applies."""
     cars: int | None = Field(None, ge=1, le=5000)
     """Cars in generated traffic. By default the site's number, or three for each seat if that is more."""
+    user_ids: Patterns = ()
+    """With a scenario or FCD: only vehicles with these ids, or those types, become users. `*` matches any text."""
+    user_types: Patterns = ()
+    """Vehicle types that become users."""
+    eavesdropper_ids: Patterns = ()
+    """Vehicle ids that become eavesdroppers."""
+    eavesdropper_types: Patterns = ()
+    """Vehicle types that become eavesdroppers."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -32,6 +49,15 @@ class VehicleSettings(Schema):
     @property
     def seats(self) -> int:
         return self.users + self.eavesdroppers
+
+    @property
+    def picks(self) -> list[Patterns]:
+        return [self.user_ids, self.user_types, self.eavesdropper_ids, self.eavesdropper_types]
+
+    @property
+    def shapes_generated_traffic(self) -> bool:
+        names = ("cars", "min_speed_mps", "max_speed_mps")
+        return any(getattr(self, name) != type(self).model_fields[name].default for name in names)
 
 
 class EpisodeSettings(Schema):

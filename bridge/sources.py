@@ -1,16 +1,20 @@
 """The traffic of a site, live or recorded."""
 
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, closing
 from dataclasses import asdict
 from functools import cached_property
 
 from bridge.episodes import Episode
+from bridge.floating_cars import fcd_run
 from bridge.generated import GeneratedDemand, car_count
 from bridge.live import CarReader, LiveTraffic
+from bridge.scenario import ScenarioDemand
 from bridge.settings import EpisodeSettings, VehicleSettings
 from bridge.sumo import Sumo
 from bridge.traces import RecordedTraffic, cached_trace
 from bridge.traffic import Cars
+from bridge.windows import Windows
+from sumo_networks.errors import InputError
 from sumo_networks.site import Site
 
 
@@ -18,16 +22,27 @@ class TrafficSources(AbstractContextManager):
     """Both ways to a site's traffic. They give the same episodes, and SUMO starts only when it is needed."""
 
     def __init__(self, site: Site, vehicles: VehicleSettings, clock: EpisodeSettings, sumo: Sumo | None = None) -> None:
+        generated = site.info.demand == "generated"
+        if generated and any(vehicles.picks):
+            raise InputError("Vehicles can be picked by id or type only on a site built from a scenario or from FCD.")
+        if not generated and vehicles.shapes_generated_traffic:
+            raise InputError(f"{site.info.name} brings its own traffic, so the cars' number and speeds cannot be set.")
         self._site, self._vehicles, self._clock = site, vehicles, clock
         self._sumo = sumo or Sumo()
-        self.recorded = RecordedTraffic(self._trace)
+        self.windows = None if generated else Windows(self._own_run(), vehicles, clock.slots)
+        self.recorded = RecordedTraffic(self.windows.trace if self.windows else self._generated_trace)
 
     @cached_property
     def live(self) -> LiveTraffic:
-        demand = GeneratedDemand(self._site, self._vehicles, self._clock)
-        return LiveTraffic(self._sumo, demand, CarReader(self._site), self._clock.slots)
+        site, slots = self._site, self._clock.slots
+        if site.info.demand == "fcd":
+            raise InputError(f"The traffic of {site.info.name} is floating-car data, which SUMO cannot run live.")
+        if self.windows is None:
+            return LiveTraffic(self._sumo, GeneratedDemand(site, self._vehicles, self._clock), CarReader(site), slots)
+        demand = ScenarioDemand(site, self._vehicles, self._clock, self.windows.start)
+        return LiveTraffic(self._sumo, demand, demand.reader(self._sumo), slots)
 
-    def _trace(self, episode: Episode) -> Cars:
+    def _generated_trace(self, episode: Episode) -> Cars:
         recipe = {
             "site": self._site.traffic_digest,
             "cars": car_count(self._site, self._vehicles),
@@ -36,6 +51,17 @@ class TrafficSources(AbstractContextManager):
             "episode": asdict(episode),
         }
         return cached_trace(recipe, lambda: Cars.stack([cars[0] for cars in self.live.play([episode])]))
+
+    def _own_run(self) -> Cars:
+        if self._site.info.demand == "fcd":
+            return fcd_run(self._site, self._vehicles, self._clock)
+
+        def record() -> Cars:
+            with closing(Sumo()) as sumo:
+                return ScenarioDemand(self._site, self._vehicles, self._clock, lambda episode: 0).record(sumo)
+
+        recipe = {"site": self._site.traffic_digest, "picks": self._vehicles.picks, "slot_s": self._clock.slot_s}
+        return cached_trace(recipe, record)
 
     def __exit__(self, *_: object) -> None:
         self._sumo.close()

@@ -1,14 +1,16 @@
 """The one interface behind which live SUMO and recorded traces stand."""
 
 import hashlib
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bridge.episodes import Episode
+from bridge.settings import VehicleSettings
 
 MAY_USE, MAY_SPY = 1, 2
 
@@ -16,6 +18,18 @@ MAY_USE, MAY_SPY = 1, 2
 def car_number(name: str, roles: int = MAY_USE | MAY_SPY) -> int:
     """A positive number for a SUMO vehicle id, whose two lowest bits say which seats the car may take."""
     return (int.from_bytes(hashlib.blake2b(name.encode(), digest_size=7).digest()) + 1) << 2 | roles
+
+
+def roles_of(name: str, kind: str, vehicles: VehicleSettings) -> int:
+    """The seats open to a vehicle. One that is picked for a role takes no other."""
+    user_ids, user_types, spy_ids, spy_types = (
+        any(re.fullmatch(re.escape(pattern).replace(r"\*", ".*"), text) for pattern in patterns)
+        for patterns, text in zip(vehicles.picks, (name, kind, name, kind), strict=True)
+    )
+    user, spy = user_ids or (user_types and not spy_ids), spy_ids or (spy_types and not user_ids)
+    if user or spy:
+        return MAY_USE * user | MAY_SPY * spy
+    return MAY_USE * (not any(vehicles.picks[:2])) | MAY_SPY * (not any(vehicles.picks[2:]))
 
 
 @dataclass(frozen=True)
@@ -27,8 +41,8 @@ class Cars:
     xy_m: NDArray[np.float32]
     """[..., cars, 2]: the middle of each roof, in the site's frame."""
 
-    def __getitem__(self, index: object) -> Self:
-        return type(self)(self.number[index], self.xy_m[index])  # type: ignore[call-overload]
+    def __getitem__(self, index: Any) -> Self:
+        return type(self)(self.number[index], self.xy_m[index])
 
     @classmethod
     def inside(cls, number: NDArray[np.int64], xy_m: NDArray, size_m: float) -> Self:

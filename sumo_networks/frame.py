@@ -1,17 +1,13 @@
 """The site's frame, and how it relates to SUMO's coordinates and to the Earth."""
 
-from typing import TYPE_CHECKING, Any, Self
+from functools import cache
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sumo_networks.errors import InputError
 from sumo_networks.schema import Schema
-
-if TYPE_CHECKING:
-    from pyproj import Transformer
-
-WGS84 = "EPSG:4326"
 
 
 class Frame(Schema):
@@ -29,22 +25,30 @@ class Frame(Schema):
     def to_net(self, xy_m: ArrayLike) -> NDArray[np.float64]:
         return np.asarray(xy_m, dtype=float) / self.metres_per_unit + self.origin
 
-    def from_crs(self, xy: ArrayLike, crs: Any = WGS84) -> NDArray[np.float64]:
-        """Into the site from another reference system; by default from (longitude, latitude)."""
-        projected = self._transformer(crs).transform(*np.moveaxis(np.asarray(xy, dtype=float), -1, 0))
-        return self.from_net(np.stack(projected, axis=-1) + self.net_offset)
+    def from_crs(self, xy: ArrayLike, crs: Any = None) -> NDArray[np.float64]:
+        """Into the site from (longitude, latitude), or from the reference system `crs`."""
+        x, y = np.moveaxis(np.asarray(xy, dtype=float), -1, 0)
+        if crs is not None:
+            from pyproj import Transformer
 
-    def to_crs(self, xy_m: ArrayLike, crs: Any = WGS84) -> NDArray[np.float64]:
+            x, y = Transformer.from_crs(crs, "EPSG:4326", always_xy=True).transform(x, y)
+        return self.from_net(np.stack(_projector(self.projection)(x, y), axis=-1) + self.net_offset)
+
+    def to_crs(self, xy_m: ArrayLike) -> NDArray[np.float64]:
+        """From the site to (longitude, latitude)."""
         x, y = np.moveaxis(self.to_net(xy_m) - self.net_offset, -1, 0)
-        return np.stack(self._transformer(crs).transform(x, y, direction="INVERSE"), axis=-1)
+        return np.stack(_projector(self.projection)(x, y, inverse=True), axis=-1)
 
     def moved_to(self, xy_m: ArrayLike) -> Self:
         """The same frame with its origin at this point."""
         return self.model_copy(update={"origin": tuple(self.to_net(xy_m).tolist())})
 
-    def _transformer(self, crs: Any) -> "Transformer":
-        from pyproj import Transformer
 
-        if self.projection is None:
-            raise InputError("These roads have no place on Earth, so latitudes cannot be used: give x and y in metres.")
-        return Transformer.from_crs(crs, self.projection, always_xy=True)
+@cache
+def _projector(projection: str | None) -> Any:
+    """The bare projection, with no change of datum, as SUMO applies it."""
+    from pyproj import Proj
+
+    if projection is None:
+        raise InputError("These roads have no place on Earth, so they cannot be matched to latitudes and longitudes.")
+    return Proj(projection)

@@ -1,6 +1,5 @@
 """The recipe of the built-in site. `python -m sumo_networks.intersection FOLDER` writes it again."""
 
-import gzip
 import sys
 from itertools import product
 from pathlib import Path
@@ -9,11 +8,11 @@ from tempfile import TemporaryDirectory
 import shapely
 
 from sumo_networks.buildings import Buildings
-from sumo_networks.programs import run_program
+from sumo_networks.programs import convert_network
 from sumo_networks.roads import read_roads
 from sumo_networks.site import BUILT_IN, NET_FILE, Findings, Site, SiteInfo
 
-STREETS_M = (9, 250, 491)
+STREETS_M = (7, 250, 493)
 CORNERS_M = (18, 93, 168, 268, 343, 418)
 BLOCK_M = 64
 HEIGHTS_M = (  # Rows run from south to north.
@@ -26,7 +25,7 @@ HEIGHTS_M = (  # Rows run from south to north.
 )
 
 
-def _network_xml() -> str:
+def _write_network(path: Path) -> None:
     places = list(product(range(3), repeat=2))
     nodes = "".join(
         f'<node id="{i}{j}" x="{STREETS_M[i]}" y="{STREETS_M[j]}" '
@@ -42,15 +41,13 @@ def _network_xml() -> str:
         folder = Path(scratch)
         (folder / "nodes.xml").write_text(f"<nodes>{nodes}</nodes>")
         (folder / "edges.xml").write_text(f"<edges>{edges}</edges>")
-        options = "-n nodes.xml -e edges.xml -o net.xml --no-turnarounds --offset.disable-normalization"
-        run_program("netconvert", *options.split(), cwd=folder)
-        text = (folder / "net.xml").read_text()
-    return text[text.index("<net ") :]  # The header holds the date, and the site must not.
+        options = "-n nodes.xml -e edges.xml --no-turnarounds --offset.disable-normalization"
+        convert_network(options.split(), folder, path)
 
 
 def build_intersection(folder: Path) -> Site:
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / NET_FILE).write_bytes(gzip.compress(_network_xml().encode(), mtime=0))
+    _write_network(folder / NET_FILE)
     roads = read_roads(folder / NET_FILE)
     buildings = Buildings.of(
         [
@@ -61,7 +58,8 @@ def build_intersection(folder: Path) -> Site:
     )
     findings = Findings(
         buildings=len(buildings),
-        buildings_in_source=len(buildings),
+        buildings_in_area=len(buildings),
+        tallest_in_area_m=buildings.top_m.max(),
         tallest_m=buildings.top_m.max(),
         road_km=round(roads.lengths.sum() / 1000, 2),
     )

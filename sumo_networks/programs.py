@@ -1,5 +1,6 @@
 """The programs of the installed SUMO package, whatever SUMO_HOME says."""
 
+import gzip
 import os
 import re
 import subprocess
@@ -46,3 +47,10 @@ def run_program(name: str, *arguments: str | Path, cwd: Path) -> None:
     )
     if done.returncode:
         raise SumoError(f"{name} failed: {explain(done.stderr)}")
+
+
+def convert_network(options: list[str], scratch: Path, path: Path) -> None:
+    """Run netconvert in `scratch`, and store its network gzipped, less the header, which holds the date and paths."""
+    run_program("netconvert", *options, "--no-warnings", "--xml-validation", "never", "-o", "net.xml", cwd=scratch)
+    text = (scratch / "net.xml").read_bytes()
+    path.write_bytes(gzip.compress(text[text.index(b"<net ") :], compresslevel=5, mtime=0))

@@ -9,7 +9,7 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from sumo_networks.xml_files import elements, parse_shape
+from sumo_networks.xml_files import elements, is_true, parse_shape
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ def read_roads(path: Path) -> Roads:
     for element in elements(path):
         values = element.attrib
         if element.tag == "net":
-            left_hand = values.get("lefthand") in ("true", "1")
+            left_hand = is_true(values.get("lefthand"))
         elif element.tag == "location":
             location = dict(values)
         elif element.tag == "edge":

@@ -20,24 +20,25 @@ from sumo_networks.storage import read_record, write_record
 FORMAT = 1
 BUILT_IN = "intersection"
 MAX_SIZE_M = 5000.0
+MARGIN_M = 250.0
+"""A site keeps the buildings this far around its service area."""
 INFO_FILE, SHAPES_FILE, NET_FILE, PREVIEW_FILE = "site.json", "shapes.json", "roads.net.xml.gz", "preview.png"
 SCENARIO_FILE, FCD_FILE = "scenario/scenario.sumocfg", "fcd.npz"
 
 
 class Findings(Schema):
-    """What a build found, assumed and lost."""
+    """What a build found, assumed and lost. Counts are of the whole map, unless their name says otherwise."""
 
     buildings: int
-    """Buildings that the site holds, not counting their parts."""
     building_parts: int = 0
-    buildings_in_source: int
-    """Usable buildings in the whole source, inside the site or not."""
+    buildings_in_area: int
     buildings_lost: int = 0
-    """Buildings in the source that could not be given a shape."""
+    """Tagged buildings that could not be given a shape."""
     lost_because: dict[str, int] = {}
     heights_assumed: int = 0
     assumed_height_m: float | None = None
     tallest_m: float
+    tallest_in_area_m: float
     road_km: float
     """Road in the service area, each direction counted."""
     notes: tuple[str, ...] = ()
@@ -52,6 +53,8 @@ class SiteInfo(Schema):
     uav_start_xy_m: tuple[float, float]
     left_hand: bool = False
     demand: Literal["generated", "scenario", "fcd"] = "generated"
+    period_s: tuple[float, float] | None = None
+    """The stretch of a scenario's time that episodes come from."""
     cars: int = Field(ge=1)
     """How many cars generated traffic holds, unless the seats need more."""
     frame: Frame = Frame()
@@ -70,7 +73,7 @@ class Site:
     @cached_property
     def traffic_digest(self) -> str:
         """A hash of everything in the site that the traffic depends on."""
-        digest = hashlib.sha256(self.info.model_dump_json(include={"size_m", "demand", "frame"}).encode())
+        digest = hashlib.sha256(self.info.model_dump_json(include={"size_m", "demand", "period_s", "frame"}).encode())
         scenario = sorted((self.folder / SCENARIO_FILE).parent.rglob("*"))
         for path in filter(Path.is_file, [self.folder / NET_FILE, self.folder / FCD_FILE, *scenario]):
             with path.open("rb") as file:

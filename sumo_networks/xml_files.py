@@ -40,3 +40,12 @@ def elements(path: Path) -> Iterator[ElementTree.Element]:
 def parse_shape(text: str) -> NDArray[np.float64]:
     """SUMO's "x,y x,y,z ..." as [points, 2]."""
     return np.array([point.split(",")[:2] for point in text.split()], dtype=float).reshape(-1, 2)
+
+
+def root_tag(path: Path) -> str:
+    return next(elements(path)).tag
+
+
+def is_true(text: str | None) -> bool:
+    """SUMO's spellings of true."""
+    return (text or "").lower() in ("1", "true", "yes", "on", "x", "t")

@@ -1,0 +1,53 @@
+"""A user's own traffic is one long run. Episodes are windows of it that hold enough cars."""
+
+import numpy as np
+
+from bridge.episodes import Episode, Split
+from bridge.settings import VehicleSettings
+from bridge.traffic import MAY_SPY, MAY_USE, Cars
+from sumo_networks.errors import InputError
+
+MIN_FILL = 0.9
+"""The share of its user seats, and of all its seats, that a window must be able to fill on average."""
+_DEAL: tuple[Split, ...] = ("test", "training", "validation", "training")
+
+
+class Windows:
+    """Windows do not overlap, and are dealt to the splits in turn, so splits share no traffic."""
+
+    def __init__(self, run: Cars, vehicles: VehicleSettings, slots: int) -> None:
+        self._run, self._slots = run, slots
+        users, spies, either = ((run.number & roles > 0).sum(axis=1) for roles in (MAY_USE, MAY_SPY, MAY_USE | MAY_SPY))
+        seated_users = np.minimum(users, vehicles.users)
+        seated_spies = np.minimum(np.minimum(spies, vehicles.eavesdroppers), either - seated_users)
+        count = len(users) // slots
+
+        def enough(seated: np.ndarray, seats: int) -> np.ndarray:
+            return seated[: count * slots].reshape(count, slots).mean(axis=1) >= MIN_FILL * seats
+
+        self._starts = slots * np.flatnonzero(enough(seated_users, vehicles.users) & enough(seated_spies, vehicles.eavesdroppers))
+        self._counts = (
+            f"{len(self._starts)} of the traffic's {count} windows of {slots} slots hold enough cars for "
+            f"{vehicles.users} users and {vehicles.eavesdroppers} eavesdroppers. The service area has at most "
+            f"{either.max(initial=0)} cars at once: {users.max(initial=0)} that may be users, "
+            f"{spies.max(initial=0)} that may be eavesdroppers."
+        )
+
+    def starts(self, split: Split) -> list[int]:
+        """The first slot of each of the split's windows."""
+        starts = [int(start) for turn, start in enumerate(self._starts) if _DEAL[turn % len(_DEAL)] == split]
+        if not starts:
+            raise InputError(
+                f"There is no traffic for {split} episodes: {self._counts} "
+                "Ask for fewer users or slots, or build the site with another --center, --size or --end."
+            )
+        return starts
+
+    def start(self, episode: Episode) -> int:
+        """Later episodes come round to the same windows, with other seats and fading."""
+        starts = self.starts(episode.split)
+        return starts[(episode.index + episode.seed) % len(starts)]
+
+    def trace(self, episode: Episode) -> Cars:
+        start = self.start(episode)
+        return self._run[start : start + self._slots]

@@ -1,0 +1,102 @@
+"""Reading an OpenStreetMap file in one pass, whatever its order and the sign of its ids."""
+
+from array import array
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import osmium
+from numpy.typing import NDArray
+
+from sumo_networks.errors import InputError
+from sumo_networks.xml_files import elements
+
+MAX_MEGABYTES = {"pbf": 150, "osm.bz2": 250, "osm.gz": 350, "osm": 3000}
+_BUILDING_KEYS = ("building", "building:part")
+
+
+class Relation(NamedTuple):
+    tags: dict[str, str]
+    members: list[tuple[str, int, str]]
+    """Kind ("n", "w" or "r"), id and role."""
+
+
+@dataclass
+class OsmMap:
+    """Every node and way, but tags only for roads and buildings."""
+
+    node_ids: NDArray[np.int64] = field(init=False)
+    """Sorted."""
+    lon_lat: NDArray[np.float64] = field(init=False)
+    """A row for each node, then one of NaN, so that row -1 stands for a node that the file lacks."""
+    way_rows: NDArray[np.int64] = field(init=False)
+    way_spans: dict[int, tuple[int, int]] = field(default_factory=dict)
+    way_tags: dict[int, dict[str, str]] = field(default_factory=dict)
+    node_tags: dict[int, dict[str, str]] = field(default_factory=dict)
+    relations: dict[int, Relation] = field(default_factory=dict)
+    driving_sides: set[str] = field(default_factory=set)
+    """Values of `driving_side` on places and boundaries."""
+
+    def rows(self, way: int) -> NDArray[np.int64]:
+        """The rows of a way's nodes in `lon_lat`."""
+        return self.way_rows[slice(*self.way_spans[way])]
+
+
+def osm_format(path: Path) -> str:
+    return {".pbf": "pbf", ".gz": "osm.gz", ".bz2": "osm.bz2"}.get(path.suffix.lower(), "osm")
+
+
+def read_osm(path: Path) -> OsmMap:
+    kind = osm_format(path)
+    if path.stat().st_size > MAX_MEGABYTES[kind] * 1e6:
+        raise InputError(
+            f"{path} is over {MAX_MEGABYTES[kind]} MB. Cut your district out with 'osmium extract', "
+            "or use 'startwin site download'."
+        )
+    deleted = set() if kind == "pbf" else _deleted_in_editor(path)
+    osm = OsmMap()
+    ids, places, refs = array("q"), array("i"), array("q")
+    try:
+        for item in osmium.FileProcessor(osmium.io.File(str(path.resolve()), kind), osmium.osm.OBJECT):
+            letter, tags = item.type_str(), item.tags
+            if item.deleted or (deleted and (letter, item.id) in deleted):
+                continue
+            if isinstance(item, osmium.osm.Node):
+                if (location := item.location).valid():
+                    ids.append(item.id)
+                    places.extend((location.x, location.y))
+                if "highway" in tags:
+                    osm.node_tags[item.id] = dict(tags)
+            elif isinstance(item, osmium.osm.Way):
+                start = len(refs)
+                refs.extend([node.ref for node in item.nodes])
+                osm.way_spans[item.id] = (start, len(refs))
+                if "highway" in tags or any(key in tags for key in _BUILDING_KEYS):
+                    osm.way_tags[item.id] = dict(tags)
+            elif isinstance(item, osmium.osm.Relation) and (
+                tags.get("type") in ("multipolygon", "restriction") or any(key in tags for key in _BUILDING_KEYS)
+            ):
+                osm.relations[item.id] = Relation(dict(tags), [(m.type, m.ref, m.role) for m in item.members])
+            if letter != "w" and "driving_side" in tags:
+                osm.driving_sides.add(tags["driving_side"])
+    except (RuntimeError, ValueError, osmium.InvalidLocationError) as error:
+        raise InputError(f"{path} is empty, cut off or not an OpenStreetMap file ({error}).") from None
+    if not ids:
+        raise InputError(f"{path} holds no map data.")
+    osm.node_ids, first = np.unique(np.array(ids), return_index=True)
+    osm.lon_lat = np.vstack([np.array(places).reshape(-1, 2)[first] / 1e7, [np.nan, np.nan]])
+    rows = np.searchsorted(osm.node_ids, np.array(refs)).clip(max=len(osm.node_ids) - 1)
+    osm.way_rows = np.where(osm.node_ids[rows] == np.array(refs), rows, -1)
+    return osm
+
+
+def _deleted_in_editor(path: Path) -> set[tuple[str, int]]:
+    """What JOSM marks with action="delete", which osmium does not read."""
+    deleted = set()
+    for element in elements(path):
+        if element.get("action") == "delete":
+            deleted.add((element.tag[0], int(element.attrib["id"])))
+        elif element.tag == "remark" and "error" in (remark := (element.text or "").strip()):
+            raise InputError(f"{path} is incomplete: the Overpass server wrote '{remark}'. Try later, or a smaller area.")
+    return deleted

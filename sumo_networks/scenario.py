@@ -1,0 +1,129 @@
+"""Taking a user's SUMO scenario into a site: its inputs are copied, and whatever would write a file is silenced."""
+
+import shutil
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from urllib.parse import unquote
+from xml.etree import ElementTree
+
+from sumolib.miscutils import parseTime
+
+from sumo_networks.errors import InputError
+from sumo_networks.programs import run_program
+from sumo_networks.xml_files import elements
+
+DEFAULT_PERIOD_S = 3600.0
+MAX_PERIOD_S = 6 * 3600.0
+_DROPPED_SECTIONS = ("output", "report", "gui_only", "traci_server", "fcd_device", "fcd_replay_device")
+_DROPPED_OPTIONS = ("end", "random", "net-file")
+_NOWHERE = "NUL"  # SUMO's name for no file, on every system.
+_READS_ITS_FILE = ("rerouter", "variableSpeedSign", "calibrator")
+
+
+@dataclass(frozen=True)
+class Scenario:
+    net: Path
+    additionals: list[Path]
+    options: dict[str, str]
+    """Under their full names, and with absolute paths."""
+
+    def period_s(self, begin_s: float | None, end_s: float | None) -> tuple[float, float]:
+        """The stretch of simulated time to take episodes from."""
+        first_s, last_s = parseTime(self.options.get("begin", "0")), parseTime(self.options.get("end", "-1"))
+        begin_s = max(first_s, begin_s or 0)
+        if end_s is None:
+            end_s = min(begin_s + DEFAULT_PERIOD_S, last_s) if last_s > 0 else begin_s + DEFAULT_PERIOD_S
+        if not 0 < end_s - begin_s <= MAX_PERIOD_S:
+            raise InputError(f"The period from {begin_s:g} s to {end_s:g} s must last between 0 and 6 hours.")
+        return begin_s, end_s
+
+
+def read_scenario(path: Path) -> Scenario:
+    """SUMO itself reads the configuration, so every spelling that it accepts works."""
+    with TemporaryDirectory() as scratch:
+        run_program("sumo", "-c", path.resolve(), "--save-configuration", "full.sumocfg", cwd=Path(scratch))
+        sections = list(ElementTree.parse(Path(scratch) / "full.sumocfg").getroot())
+        options = {
+            option.tag: option.attrib["value"]
+            for section in sections
+            if section.tag not in _DROPPED_SECTIONS
+            for option in section
+            if not _is_output(option.tag)
+        }
+
+        def files(name: str) -> list[Path]:
+            return [_existing(Path(scratch), item, path) for item in options.get(name, "").split(",") if item.strip()]
+
+        nets, additionals = files("net-file"), files("additional-files")
+        options |= {name: ",".join(map(str, files(name))) for name in options if _is_input(name)}
+    if len(nets) != 1:
+        raise InputError(f"{path} must name one net-file.")
+    return Scenario(nets[0], additionals, options)
+
+
+def copy_scenario(scenario: Scenario, net: Path, path: Path) -> None:
+    """Write a configuration at `path` that runs the scenario on `net`, from copies of its files."""
+    path.parent.mkdir()
+    copier = _Copier(path.parent)
+    options = {name: value for name, value in scenario.options.items() if name not in _DROPPED_OPTIONS}
+    for name in filter(_is_input, options):
+        options[name] = ",".join(copier.copy(Path(item)) for item in options[name].split(",") if item)
+    options |= {"net-file": f"../{net.name}", "device.ssm.file": _NOWHERE}
+    root = ElementTree.Element("configuration")
+    root.extend(ElementTree.Element(name, value=value) for name, value in options.items() if value)
+    ElementTree.indent(root)
+    ElementTree.ElementTree(root).write(path, encoding="utf-8")
+
+
+def _is_output(name: str) -> bool:
+    return "output" in name or name in ("device.ssm.file", "device.toc.file") or name.startswith("save-")
+
+
+def _is_input(name: str) -> bool:
+    return name.endswith(("-file", "-files")) or name in ("load-state", "astar.all-distances", "astar.landmark-distances")
+
+
+def _existing(folder: Path, name: str, named_in: Path) -> Path:
+    path = (folder / unquote(name.strip())).resolve()
+    if not path.is_file():
+        raise InputError(f"{named_in} names {path}, which does not exist.")
+    return path
+
+
+class _Copier:
+    """Copies input files into one folder under plain names, following what they include."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._numbers = folder, count(1)
+        self._names: dict[Path, str] = {}
+
+    def copy(self, source: Path) -> str:
+        if source not in self._names:
+            is_xml = ".xml" in source.name.lower() or source.suffix.lower() in (".rou", ".add", ".poly", ".gz")
+            self._names[source] = name = f"input{next(self._numbers):03}{'.xml' if is_xml else source.suffix}"
+            (self._rewrite if is_xml else shutil.copyfile)(source, self._folder / name)
+        return self._names[source]
+
+    def _rewrite(self, source: Path, copy: Path) -> None:
+        stream = elements(source)
+        root = next(stream)
+        opening = ElementTree.Element(root.tag, {key: value for key, value in root.items() if "{" not in key})
+        with copy.open("w", encoding="utf-8") as file:
+            file.write(ElementTree.tostring(opening, "unicode").removesuffix(" />") + ">\n")
+            for element in stream:
+                if element.tag not in ("poly", "poi"):  # The site holds the buildings, and draws them itself.
+                    for part in element.iter():
+                        self._redirect(part, source)
+                    element.tail = "\n"
+                    file.write(ElementTree.tostring(element, "unicode"))
+            file.write(f"</{root.tag}>\n")
+
+    def _redirect(self, element: ElementTree.Element, source: Path) -> None:
+        key = element.get("key", "") if element.tag == "param" else ""
+        for name, value in element.items():
+            if name in ("href", "edgesFile") or (name == "file" and element.tag in _READS_ITS_FILE):
+                element.set(name, self.copy(_existing(source.parent, value, source)))
+            elif name in ("file", "dest", "output") or (name == "value" and key.split(".")[-1] == "file"):
+                element.set(name, _NOWHERE)

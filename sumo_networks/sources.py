@@ -1,0 +1,163 @@
+"""The kinds of file that roads and buildings come from, behind one shape."""
+
+import gzip
+import shutil
+from abc import ABC, abstractmethod
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+
+from sumo_networks.driving_side import keeps_left
+from sumo_networks.errors import InputError
+from sumo_networks.fcd import read_fcd
+from sumo_networks.frame import Frame
+from sumo_networks.location import frame_of, in_metres, local_frame
+from sumo_networks.options import BuildOptions
+from sumo_networks.osm_buildings import osm_outlines
+from sumo_networks.osm_file import read_osm
+from sumo_networks.osm_roads import OsmRoads
+from sumo_networks.outlines import Outlines
+from sumo_networks.poly_file import poly_outlines
+from sumo_networks.programs import convert_network, run_program
+from sumo_networks.roads import read_roads
+from sumo_networks.scenario import copy_scenario, read_scenario
+from sumo_networks.site import NET_FILE, SCENARIO_FILE
+from sumo_networks.xml_files import open_bytes, root_tag
+
+SURVEY_PERIOD_S = 10
+
+
+class Source(ABC):
+    """A whole map, before a service area is cut from it."""
+
+    frame: Frame
+    """In true metres."""
+    road_lines: NDArray[np.object_]
+    cars_xy_m: NDArray[np.float64] | None = None
+    """Where its own traffic drives, if it has any."""
+    period_s: tuple[float, float] | None = None
+    from_osm = False
+    notes: tuple[str, ...] = ()
+
+    def __init__(self, path: Path, options: BuildOptions, folder: Path) -> None:
+        self._path, self._options, self._folder = path, options, folder
+
+    def outlines(self) -> Outlines:
+        """The buildings that come with the roads."""
+        return Outlines()
+
+    @abstractmethod
+    def write_network(self, region: shapely.Geometry) -> None:
+        """Put a network that covers `region` into the site's folder."""
+
+
+class OsmSource(Source):
+    from_osm = True
+
+    def __init__(self, path: Path, options: BuildOptions, folder: Path) -> None:
+        super().__init__(path, options, folder)
+        if options.center and not options.center.in_degrees:
+            raise InputError("For an OpenStreetMap file, give --center as LAT,LON.")
+        self._osm = read_osm(path)
+        middle = self._osm.lon_lat[np.argsort(self._osm.lon_lat[:-1, 0])[len(self._osm.node_ids) // 2]]
+        self.frame = local_frame(*middle)
+        self._roads = OsmRoads(self._osm, self.frame)
+        self.road_lines = self._roads.segments
+        if self._roads.tunnels:
+            self.notes = (f"{self._roads.tunnels} roads in tunnels were left out.",)
+
+    def outlines(self) -> Outlines:
+        outlines = osm_outlines(self._osm, self._options.level_height)
+        outlines.transform(self.frame.from_crs)
+        return outlines
+
+    def write_network(self, region: shapely.Geometry) -> None:
+        left_hand = self._options.left_hand
+        if left_hand is None:
+            left_hand = keeps_left(self._osm, self._roads.ways, *self.frame.to_crs(region.centroid.coords[0]))
+        self._roads.write_network(region, left_hand, self._folder / NET_FILE)
+
+
+class NetSource(Source):
+    def __init__(self, path: Path, options: BuildOptions, folder: Path) -> None:
+        super().__init__(path, options, folder)
+        roads = read_roads(path)
+        if options.left_hand not in (None, roads.left_hand):
+            raise InputError(f"{path} already fixes the side of the road. To change it, run netconvert again.")
+        self.frame = frame_of(roads.location)
+        if len(roads.lines):
+            self.frame = in_metres(self.frame, np.median(shapely.get_coordinates(roads.lines), axis=0), path)
+        self.road_lines = shapely.transform(roads.lines, self.frame.from_net)
+
+    def write_network(self, region: shapely.Geometry) -> None:
+        # Generated traffic reloads the network for each episode, so keep only what it drives on.
+        bounds = ",".join(map(str, self.frame.to_net(np.reshape(region.bounds, (2, 2))).flat))
+        with TemporaryDirectory() as scratch:
+            self._copy_network(Path(scratch) / NET_FILE)
+            options = ["-s", NET_FILE, f"--keep-edges.in-boundary={bounds}", "--offset.disable-normalization"]
+            convert_network(options, Path(scratch), self._folder / NET_FILE)
+
+    def _copy_network(self, copy: Path) -> None:
+        with open_bytes(self._path) as source, gzip.GzipFile(copy, "wb", compresslevel=3, mtime=0) as target:
+            shutil.copyfileobj(source, target)
+
+
+class ScenarioSource(NetSource):
+    """Its demand is run once here, to see where the cars go and that it runs at all."""
+
+    def __init__(self, path: Path, options: BuildOptions, folder: Path) -> None:
+        self._scenario = scenario = read_scenario(path)
+        super().__init__(scenario.net, options, folder)
+        self._copy_network(folder / NET_FILE)
+        if options.fcd is not None:
+            return
+        copy_scenario(scenario, folder / NET_FILE, folder / SCENARIO_FILE)
+        self.period_s = begin_s, end_s = scenario.period_s(options.begin, options.end)
+        with TemporaryDirectory() as scratch:
+            survey = f"--fcd-output cars.xml --fcd-output.attributes x,y --device.fcd.period {SURVEY_PERIOD_S}"
+            survey += f" --device.fcd.begin {begin_s} --end {end_s} --no-warnings --no-step-log --xml-validation never"
+            run_program("sumo", "-c", (folder / SCENARIO_FILE).resolve(), *survey.split(), cwd=Path(scratch))
+            self.cars_xy_m = self.frame.from_net(read_fcd(Path(scratch) / "cars.xml").xy)
+        if not len(self.cars_xy_m):
+            raise InputError(
+                f"No vehicle drives in {path} between {begin_s:g} s and {end_s:g} s. "
+                "Choose a period with --begin and --end, or build from its network to get generated traffic."
+            )
+
+    def outlines(self) -> Outlines:
+        return poly_outlines(self._scenario.additionals, self.frame, self._options.level_height)
+
+    def write_network(self, region: shapely.Geometry) -> None:
+        """The whole network is there already, since routes may use any of it."""
+
+
+def _kind_of(path: Path) -> str:
+    """The tag that an XML file starts with; "osm" for PBF too."""
+    return "osm" if path.suffix.lower() == ".pbf" else root_tag(path)
+
+
+def open_source(path: Path, options: BuildOptions, folder: Path) -> Source:
+    kind = _kind_of(path)
+    if kind == "osm":
+        return OsmSource(path, options, folder)
+    if kind == "net":
+        return NetSource(path, options, folder)
+    if kind in ("configuration", "sumoConfiguration"):
+        return ScenarioSource(path, options, folder)
+    raise InputError(f"{path} starts with <{kind}>. Give an OpenStreetMap file, a .sumocfg or a .net.xml.")
+
+
+def read_outlines(path: Path, frame: Frame, options: BuildOptions) -> Outlines:
+    """The buildings of a file given with --buildings, in `frame`."""
+    if not {".xml", ".osm", ".pbf", ".poly", ".add"} & {suffix.lower() for suffix in path.suffixes[-2:]}:
+        from sumo_networks.gis_file import gis_outlines
+
+        return gis_outlines(path, frame, options)
+    if _kind_of(path) != "osm":
+        return poly_outlines([path], frame, options.level_height)
+    outlines = osm_outlines(read_osm(path), options.level_height)
+    outlines.transform(frame.from_crs)
+    return outlines
