@@ -40,7 +40,9 @@ class Timing:
     slots: int = 0
 
 
-def play(twin: Twin, controller: Controller, episodes: Sequence[Episode], timing: Timing | None = None) -> Iterator[Step]:
+def play(
+    twin: Twin, controller: Controller, episodes: Sequence[Episode], timing: Timing | None = None
+) -> Iterator[Step]:
     """The steps of one batch of episodes."""
     timing = timing or Timing()
     controller.reset(episodes)
@@ -50,12 +52,15 @@ def play(twin: Twin, controller: Controller, episodes: Sequence[Episode], timing
         with torch.no_grad():
             action = controller.act(observation)
         decided = time.perf_counter()
-        step, observation = twin.step(action)
+        step = twin.step(action)
+        paused = time.perf_counter()
+        yield step
+        resumed = time.perf_counter()
+        observation = twin.advance()
         if timing.decisions_s:  # The first slot pays for warming up.
-            timing.stepping_s += time.perf_counter() - started
+            timing.stepping_s += paused - started + time.perf_counter() - resumed
             timing.slots += len(episodes)
         timing.decisions_s.append(decided - started)
-        yield step
 
 
 def side_by_side(settings: TwinSettings) -> int:

@@ -6,15 +6,19 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from agents.networks import Groups
+from twin.action import LOGIT_SCALE
 from twin.channel import mean_gains
 from twin.environment import Observation
-from twin.link import squared_magnitude
+from twin.flat_state import log_snr, path_strength
+from twin.link import share_needed, squared_magnitude
 from twin.queues import delay_slots
 from twin.scene import Scene
 from twin.settings import TwinSettings
 from twin.slot import SlotState
 
-CAR_FEATURES, STEADY_FEATURES, PLACE_FEATURES = 11, 8, 7
+CAR_FEATURES, STEADY_FEATURES, PLACE_FEATURES = 14, 8, 7
+INPUTS, RESULT_FEATURES = CAR_FEATURES + STEADY_FEATURES + PLACE_FEATURES, 7
 AFTER_FEATURES = STEADY_FEATURES + PLACE_FEATURES + 2
 _BEARINGS = torch.arange(8) * math.pi / 4
 PROBES = torch.cat([torch.zeros(1, 2), torch.stack([_BEARINGS.cos(), _BEARINGS.sin()], dim=-1)])
@@ -30,21 +34,17 @@ class Situation:
     state: SlotState
     strength: Tensor
     """[batch, cars]: the RMS amplitude of the car's paths through the surface."""
-    cars: Tensor
-    """[batch, cars, CAR_FEATURES]: this slot's channels and queue."""
-    steady: Tensor
-    """[batch, cars, STEADY_FEATURES]: what outlasts this slot's fading, wherever the UAV goes."""
+    groups: Groups
+    features: Tensor
+    """[batch, cars, INPUTS]: what outlasts this slot wherever the UAV goes, this slot's channels, and the place."""
     places: Tensor
     """[batch, probes, cars, PLACE_FEATURES]: each car's mean link from each probe."""
     room: Tensor
     """[batch, probes]: the share of the move to each probe that the airspace allows."""
     goes_on: Tensor
     """[batch]: 0 in the last slot, else 1."""
-
-
-def log_snr(gain: Tensor, settings: TwinSettings) -> Tensor:
-    """The SNR at full power in units of 20 dB, floored where nothing can be decoded."""
-    return 0.5 * torch.log10(gain * (settings.radio.power_w / settings.radio.noise_w) + 1e-4)
+    given_phases: Tensor | None = None
+    """[batch, sides, elements], for the scheme that does not choose them."""
 
 
 def queue_features(queue: Tensor, settings: TwinSettings) -> list[Tensor]:
@@ -60,7 +60,7 @@ def digest(observation: Observation, scene: Scene) -> Situation:
     is_user = active * (torch.arange(active.shape[-1], device=active.device) < users)
     is_spy = active - is_user
 
-    strength = torch.view_as_real(state.cascaded).flatten(-2).norm(dim=-1) / math.sqrt(elements)
+    strength = path_strength(state.cascaded)
     direct, beam = squared_magnitude(state.direct).sqrt(), strength * elements
     direct_snr, beam_snr, best_snr, least_snr = log_snr(
         torch.stack([direct, beam, direct + beam, (direct - beam).clamp(min=0)]).square(), settings
@@ -70,7 +70,16 @@ def digest(observation: Observation, scene: Scene) -> Situation:
     reflect_users = (is_user * reflect).sum(dim=-1, keepdim=True)
     seated = is_user.sum(dim=-1, keepdim=True)
     side_users = torch.where(state.reflect_side, reflect_users, seated - reflect_users)
+    paths = state.cascaded / strength.clamp(min=1e-18)[..., None]
+    overlap = squared_magnitude(paths @ paths.mT.conj()) / elements**2
+    overlap.diagonal(dim1=-2, dim2=-1).zero_()
+    same_side = state.reflect_side[:, None] == state.reflect_side[..., None]
+    side_overlap = overlap * same_side * is_user[:, None]
+    spy_overlap = overlap * is_spy[:, None] * (same_side | (settings.radio.eavesdropper_side == "user"))
     cars = [
+        side_overlap.amax(dim=-1),
+        side_overlap.sum(dim=-1).log1p(),
+        spy_overlap.amax(dim=-1).sqrt(),
         direct_snr,
         beam_snr,
         least_snr,
@@ -109,12 +118,13 @@ def digest(observation: Observation, scene: Scene) -> Situation:
         active.new_tensor(min(slots - 1 - observation.slot, 30) / 15 - 1),
         ((observation.energy_used_j[:, None] - observation.slot * budget_j) / (5 * budget_j)).tanh(),
     ]
+    seen_from = _stack(places) * active[:, None, :, None]
     return Situation(
         state=state,
         strength=strength,
-        cars=_stack(cars) * active[..., None],
-        steady=_stack(steady) * active[..., None],
-        places=_stack(places) * active[:, None, :, None],
+        groups=Groups.of(state.reflect_side, state.active, users),
+        features=torch.cat([_stack(steady + cars) * active[..., None], seen_from[:, 0]], dim=-1),
+        places=seen_from,
         room=(probe_xyz_m - uav_xyz_m).norm(dim=-1) / max(settings.max_move_m, 1e-9),
         goes_on=torch.full_like(active[:, 0], observation.slot < slots - 1),
     )
@@ -130,7 +140,32 @@ def probe_weights(move_m: Tensor, settings: TwinSettings) -> Tensor:
     return (offsets.square().sum(dim=-1) / (-2 * PROBE_BLUR**2)).softmax(dim=-1)
 
 
+def place_features(situation: Situation, weights: Tensor) -> Tensor:
+    """The probes' features, interpolated: [batch, cars, PLACE_FEATURES]."""
+    return (weights[:, None] @ situation.places.flatten(-2)).view_as(situation.places[:, 0])
+
+
 def after_features(situation: Situation, weights: Tensor, backlog: Tensor, settings: TwinSettings) -> Tensor:
-    """What an action leaves for the future, [batch, cars, AFTER_FEATURES]. Differentiable in the move and backlog."""
-    place = (weights[:, None] @ situation.places.flatten(-2)).view_as(situation.places[:, 0])
-    return torch.cat([situation.steady, place, torch.stack(queue_features(backlog, settings), dim=-1)], dim=-1)
+    """What an action leaves for the future: [batch, cars, AFTER_FEATURES]."""
+    steady, queue = situation.features[..., :STEADY_FEATURES], torch.stack(queue_features(backlog, settings), dim=-1)
+    return torch.cat([steady, place_features(situation, weights), queue], dim=-1)
+
+
+def result_features(gain: Tensor, spy_gain: Tensor, queue: Tensor, settings: TwinSettings) -> Tensor:
+    """Each user's SNR and leak under the chosen beams, and the share of the power that each of its goals would take.
+
+    Shapes: [batch, users] three times -> [batch, cars, RESULT_FEATURES].
+    """
+    snr, spy_snr = log_snr(torch.stack([gain, spy_gain]), settings)
+    lead = snr - spy_snr
+    needs = goal_shares(gain, spy_gain, queue, settings).clamp(min=1e-3).log() / LOGIT_SCALE + 1
+    features = [snr, spy_snr, (2 * lead).tanh(), (4 * (lead - lead.amax(dim=-1, keepdim=True))).exp(), *needs]
+    return torch.nn.functional.pad(torch.stack(features, dim=-1), (0, 0, 0, settings.vehicles.eavesdroppers))
+
+
+def goal_shares(gain: Tensor, spy_gain: Tensor, queue: Tensor, settings: TwinSettings) -> Tensor:
+    """The share of the power at which each user is served, empties its queue, and is secure: [3, ..., users]."""
+    service, nobody = settings.service, torch.zeros_like(gain)
+    drain_bps = nobody + queue * (service.packet_bits / settings.episode.slot_s)
+    goals_bps = torch.stack([nobody + service.min_rate_mbps * 1e6, drain_bps, nobody + service.min_secrecy_mbps * 1e6])
+    return share_needed(goals_bps, gain, torch.stack([nobody, nobody, spy_gain]), settings.radio)

@@ -11,6 +11,7 @@ from agents.controller import Controller
 from bridge.episodes import Episode
 from twin.action import Action, to_power_w
 from twin.environment import Observation
+from twin.scene import Scene
 from twin.slot import SlotState
 
 
@@ -33,8 +34,12 @@ class RandomPhase(NoSurface):
         self._rngs = [episode.rng("controller") for episode in episodes]
 
     def phases(self, observation: Observation) -> Tensor:
-        turns = np.stack([rng.random((2, self.settings.surface.elements), np.float32) for rng in self._rngs])
-        return 2 * math.pi * torch.from_numpy(turns).to(self.scene.device)
+        return random_phases(self._rngs, self.scene)
+
+
+def random_phases(rngs: Sequence[np.random.Generator], scene: Scene) -> Tensor:
+    turns = np.stack([rng.random((2, scene.settings.surface.elements), np.float32) for rng in rngs])
+    return 2 * math.pi * torch.from_numpy(turns).to(scene.device)
 
 
 class Beams(NoSurface):

@@ -22,7 +22,11 @@ MARGIN = 0.2
 def relative_costs(scores: Scores, settings: TwinSettings) -> Tensor:
     """A slot's delay, outage and energy as signed shares of their limits: [..., 3]."""
     limits = settings.limits
-    shares = [scores.delay_slots / limits.delay_slots, scores.outage / limits.sop, scores.energy_j / settings.slot_energy_limit_j]
+    shares = [
+        scores.delay_slots / limits.delay_slots,
+        scores.outage / limits.sop,
+        scores.energy_j / settings.slot_energy_limit_j,
+    ]
     return torch.stack(torch.broadcast_tensors(*shares), dim=-1) - 1
 
 

@@ -1,38 +1,92 @@
-"""Settings of the learner."""
+"""Settings of the learners, and of the optimiser behind `lyapunov` and `--refine`."""
+
+from typing import Any
 
 from pydantic import Field
 
 from sumo_networks.schema import Schema
 
+RECORDED_EPISODES, LIVE_EPISODES = 2560, 160
+
 
 class LearnerSettings(Schema):
-    updates: int = Field(9000, ge=1, le=100_000_000)
-    """Gradient updates. Training ends with the episode in which they are reached."""
+    episodes: int | None = Field(None, ge=1, le=10_000_000)
+    """Training episodes: the interaction budget. By default 2,560 recorded ones, or 160 live ones."""
+    updates: int = Field(4800, ge=1, le=100_000_000)
+    """Gradient updates, spread evenly over the episodes."""
+    warm_up_slots: int = Field(0, ge=0)
+    """Slots played before the first update."""
     side_by_side: int = Field(32, ge=1, le=4096)
     """Recorded episodes stepped together. Live training steps one."""
-    updates_per_slot: int = Field(2, ge=1, le=100)
-    """Updates after each slot."""
     batch_size: int = Field(128, ge=2, le=65_536)
     """Slots in one update."""
     replay_slots: int = Field(20_000, ge=100, le=100_000_000)
     """Size of the replay buffer, which also stays under 1 GB."""
     width: int = Field(64, ge=8, le=1024)
-    """Width of the low-level actor. The high-level actor and the critics are half as wide."""
-    learning_rate: float = Field(2e-3, gt=0, le=1)
+    """Width of the networks. HC-SAC's high-level actor and critics are half as wide."""
+    learning_rate: float = Field(5e-3, gt=0, le=1)
     """Adam's peak rate; it falls along a cosine."""
-    discount: float = Field(0.9, ge=0, lt=1)
+    discount: float = Field(0.8, ge=0, lt=1)
     """Discount factor, zeta."""
     target_rate: float = Field(0.03, gt=0, le=1)
-    """Soft update coefficient of the target critics, rho."""
-    high_entropy: float = Field(-1.0, le=0.6)
+    """Soft update coefficient of the target networks, rho."""
+    high_entropy: float = Field(-1.5, le=0.6)
     """Target entropy of each high-level output."""
     low_entropy: float = Field(-3.0, le=0.6)
     """Target entropy of each low-level output."""
+    exploration: float = Field(0.3, ge=0, le=2)
+    """Standard deviation of DDPG's action noise."""
     max_multiplier: float = Field(20.0, ge=0)
     """Bound on each constraint multiplier. 0 switches the limits off."""
     traffic_episodes: int = Field(256, ge=1, le=100_000)
     """Recorded episodes that training cycles through, drawing fresh seats and fading each time."""
     validation_episodes: int = Field(384, ge=1, le=100_000)
     """Episodes in a validation. They share a third as many recordings."""
-    validations: int = Field(10, ge=1, le=10_000)
+    validations: int = Field(8, ge=1, le=10_000)
     """Validations in a training, evenly spaced."""
+
+    def episode_budget(self, lockstep: bool) -> int:
+        return self.episodes or (LIVE_EPISODES if lockstep else RECORDED_EPISODES)
+
+
+class OptimiserSettings(Schema):
+    steps: int = Field(150, ge=1, le=100_000)
+    """Gradient steps in each of `lyapunov`'s slots."""
+    step_size: float = Field(0.2, gt=0, le=3)
+    """Adam's rate in those steps, and in those of `--refine`."""
+    drift_weight: float = Field(0.5, ge=0)
+    """The drift term: how many more slots a backlog is expected to last for each slot of delay that it holds."""
+    max_price: float = Field(20.0, ge=0)
+    """Bound on each virtual queue, in the units of the multipliers. 0 switches the limits off."""
+    calibration_episodes: int = Field(256, ge=1, le=100_000)
+    """Validation episodes that the virtual queues run over."""
+
+
+_TABLE_4 = {
+    "episodes": 420,
+    "updates": 10_400,
+    "warm_up_slots": 2200,
+    "side_by_side": 1,
+    "batch_size": 256,
+    "replay_slots": 100_000,
+    "learning_rate": 1e-4,
+    "discount": 0.99,
+    "target_rate": 0.005,
+    "validation_episodes": 24,
+    "validations": 42,
+}
+_UNCONSTRAINED = {"max_multiplier": 0}
+SCHEME_DEFAULTS: dict[str, dict[str, Any]] = {
+    "hcsac": {},
+    "sac": {**_UNCONSTRAINED, "learning_rate": 2e-3, "low_entropy": -1.0},
+    "ppo": {**_UNCONSTRAINED, "learning_rate": 1e-3},
+    "ddpg": {**_UNCONSTRAINED, "learning_rate": 2e-3},
+    "hcsac-paper": {**_UNCONSTRAINED, **_TABLE_4},
+    "hcsac-flat": {},
+    "hcsac-unconstrained": _UNCONSTRAINED,
+    "hcsac-fixed-path": {},
+    "hcsac-fixed-split": {},
+    "hcsac-random-phase": {},
+    "hcsac-no-surface": {},
+}
+"""Every learning scheme, with the settings in which it differs from `hcsac`."""

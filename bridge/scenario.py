@@ -17,7 +17,9 @@ def steps_per_slot(slot_s: float, step_s: float, what: str) -> int:
     """SUMO would silently round a slot up to its step, so refuse one that does not fit."""
     steps = round(slot_s / step_s)
     if steps < 1 or abs(steps * step_s - slot_s) > 1e-6:
-        raise InputError(f"{what} has steps of {step_s:g} s, so episode.slot_s must be a multiple of that, not {slot_s:g}.")
+        raise InputError(
+            f"{what} has steps of {step_s:g} s, so episode.slot_s must be a multiple of that, not {slot_s:g}."
+        )
     return steps
 
 

@@ -26,6 +26,21 @@ class WindowClosed(StartwinError):
     """The user closed sumo-gui."""
 
 
+@contextlib.contextmanager
+def _sumo_data() -> Iterator[None]:
+    """Point libsumo at SUMO's own data for a moment. Other libraries in this process have their own PROJ."""
+    before = {name: os.environ.get(name) for name in data_variables()}
+    os.environ.update(data_variables())
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                del os.environ[name]
+            else:
+                os.environ[name] = value
+
+
 class Sumo:
     """One simulation, started by the first `load`. `api` is libsumo or a TraCI connection, which look alike.
 
@@ -42,6 +57,7 @@ class Sumo:
         self._resources = contextlib.ExitStack()
         self._log = Path()
 
+    @_sumo_data()
     def load(self, options: Sequence[str]) -> None:
         """Begin a simulation from its first step. Call it under `guard`."""
         options = [*options, *_QUIET, *(self._gui_options or ())]
@@ -82,7 +98,13 @@ class Sumo:
         return None
 
     def _start_libsumo(self, options: list[str]) -> None:
-        libsumo = _import_libsumo()
+        try:
+            with contextlib.redirect_stdout(
+                io.StringIO()
+            ):  # It prints a caution about pyarrow, which it never uses here.
+                import libsumo
+        except ImportError as error:
+            raise SumoError(f"libsumo did not load: {error}") from None
         self._failures = (libsumo.TraCIException, libsumo.FatalTraCIError)
         self._resources.callback(self._quietly, libsumo.close)
         libsumo.start(["sumo", *options])
@@ -118,20 +140,6 @@ class Sumo:
     def _quietly(self, action: Any) -> None:
         with contextlib.suppress(*self._failures):
             action()
-
-
-def _import_libsumo() -> Any:
-    """Import libsumo without letting it print, or point the rest of this process at SUMO's own PROJ data."""
-    before = dict(os.environ)
-    try:
-        with contextlib.redirect_stdout(io.StringIO()):
-            import libsumo
-    except ImportError as error:
-        raise SumoError(f"libsumo did not load: {error}") from None
-    finally:
-        for name in data_variables().keys() - before.keys():
-            os.environ.pop(name, None)
-    return libsumo
 
 
 def _tie_to_this_thread() -> bool:

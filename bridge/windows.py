@@ -25,7 +25,9 @@ class Windows:
         def enough(seated: np.ndarray, seats: int) -> np.ndarray:
             return seated[: count * slots].reshape(count, slots).mean(axis=1) >= MIN_FILL * seats
 
-        self._starts = slots * np.flatnonzero(enough(seated_users, vehicles.users) & enough(seated_spies, vehicles.eavesdroppers))
+        self._starts = slots * np.flatnonzero(
+            enough(seated_users, vehicles.users) & enough(seated_spies, vehicles.eavesdroppers)
+        )
         self._counts = (
             f"{len(self._starts)} of the traffic's {count} windows of {slots} slots hold enough cars for "
             f"{vehicles.users} users and {vehicles.eavesdroppers} eavesdroppers. The service area has at most "

@@ -27,7 +27,9 @@ MIN_ROAD_M = 100.0
 CARS_AT_500_M = 30
 
 
-def build_site(path: Path, out: Path, options: BuildOptions, finish: Callable[[Site], None] = lambda site: None) -> Site:
+def build_site(
+    path: Path, out: Path, options: BuildOptions, finish: Callable[[Site], None] = lambda site: None
+) -> Site:
     """Build a site at `out`, which appears only once it is whole. `finish` may add to the folder before then."""
     require_unused(out)
     for given in filter(None, (path, options.buildings, options.fcd)):
@@ -78,7 +80,9 @@ def _assemble(path: Path, folder: Path, options: BuildOptions) -> Site:
     if fcd:
         _save_fcd(replace(fcd, xy=fcd.xy - corner_m), size_m, folder / FCD_FILE)
     bs_xy_m = _chosen(options.bs, "--bs", frame, size_m) or placement.roadside_bs(lanes, busy_xy_m, buildings, size_m)
-    start_xy_m = _chosen(options.uav_start, "--uav-start", frame, size_m) or placement.open_sky_start(road_xy_m, buildings, size_m)
+    start_xy_m = _chosen(options.uav_start, "--uav-start", frame, size_m) or placement.open_sky_start(
+        road_xy_m, buildings, size_m
+    )
     info = SiteInfo(
         name=str(options.name),
         size_m=size_m,
@@ -104,7 +108,11 @@ def _refuse_idle_options(options: BuildOptions, own_traffic: bool) -> None:
 
 def _center(source: Source, cars_xy_m: NDArray | None, outlines: Outlines, options: BuildOptions) -> NDArray:
     if options.center:
-        return options.center.in_frame(source.frame) if options.center.in_degrees else source.frame.from_net(options.center.xy)
+        return (
+            options.center.in_frame(source.frame)
+            if options.center.in_degrees
+            else source.frame.from_net(options.center.xy)
+        )
     if cars_xy_m is None:
         return placement.densest_center(placement.along(source.road_lines), outlines.shapes, options.size, 1)
     # Generated traffic fills any area. A user's own may be thin, so it counts for more.
@@ -157,7 +165,9 @@ def _buildings(
     if not outlines.items:
         notes += ("The source has no buildings, so nothing is blocked. Add some with --buildings.",)
     elif gap_m.min() > 0:
-        notes += (f"No building is in the service area, so nothing is blocked; the nearest is {gap_m.min():.0f} m away.",)
+        notes += (
+            f"No building is in the service area, so nothing is blocked; the nearest is {gap_m.min():.0f} m away.",
+        )
     return buildings, Findings(
         buildings=int(whole.sum()),
         building_parts=int((~whole).sum()),

@@ -14,7 +14,6 @@ from sumo_networks.errors import InputError
 from sumo_networks.location import local_frame
 from sumo_networks.site import MARGIN_M
 
-DEFAULT_SERVER = "https://overpass-api.de/api/interpreter"
 QUERY_TIMEOUT_S = 180
 ATTEMPTS = 3
 PAUSE_S, MAX_PAUSE_S = 30.0, 300.0

@@ -42,7 +42,9 @@ class Fcd:
     """NaN where the file does not give it, as for the angle."""
 
     def rows(self, keep: NDArray[np.bool_]) -> Self:
-        return replace(self, **{name: getattr(self, name)[keep] for name in ("step", "vehicle", "xy", "angle_deg", "speed_mps")})
+        return replace(
+            self, **{name: getattr(self, name)[keep] for name in ("step", "vehicle", "xy", "angle_deg", "speed_mps")}
+        )
 
     def teleports(self) -> NDArray[np.bool_]:
         """The rows at which a vehicle has just jumped. `xy` must be in metres."""

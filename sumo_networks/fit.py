@@ -22,7 +22,9 @@ MAX_SHARE_INDOORS = 0.2
 def require_nearby(outlines: Outlines, source: Source, path: Path) -> None:
     """Refuse buildings that stand nowhere near the roads, which the share of lane indoors cannot show."""
     if not outlines.items:
-        raise InputError(f"{path} holds no usable buildings{''.join(f'; {n} {why}' for why, n in outlines.lost.items())}.")
+        raise InputError(
+            f"{path} holds no usable buildings{''.join(f'; {n} {why}' for why, n in outlines.lost.items())}."
+        )
     gap_m = shapely.STRtree(source.road_lines).query_nearest(outlines.shapes, return_distance=True)[1].min()
     if gap_m > NEIGHBOURING_M:
         raise InputError(

@@ -38,7 +38,9 @@ def gis_outlines(path: Path, frame: Frame, options: BuildOptions) -> Outlines:
         if "building:part" not in tags:
             tags.setdefault("building", "yes")
         polygons = [part for part in shapely.get_parts(shapely.get_parts(shape)) if part.geom_type == "Polygon"]
-        outlines.add_tagged(tags, shapely.MultiPolygon(polygons) if polygons else "it is no polygon", options.level_height)
+        outlines.add_tagged(
+            tags, shapely.MultiPolygon(polygons) if polygons else "it is no polygon", options.level_height
+        )
     if options.height_column and not any(parse_length_m(str(value)) for value in table[columns["height"]]):
         raise InputError(f"The column '{options.height_column}' of {path} holds no heights.")
     outlines.transform(frame.from_net if table.crs is None else lambda xy: frame.from_crs(xy, table.crs))

@@ -8,9 +8,17 @@ FOOT_M = 0.3048
 MAX_HEIGHT_M = 1000.0
 _NUMBER = r"(\d+(?:[.,]\d*)?|\.\d+)"
 _METRES = re.compile(rf"{_NUMBER}\s*(?:m\.?|met(?:er|re)s?|м|米)?")
-_FEET = re.compile(rf"{_NUMBER}\s*(?:['\u2019\u2032]|ft\.?|feet|foot)\s*(?:{_NUMBER}\s*(?:[\"\u201d\u2033]|''|in\.?)?)?")
+_FEET = re.compile(
+    rf"{_NUMBER}\s*(?:['\u2019\u2032]|ft\.?|feet|foot)\s*(?:{_NUMBER}\s*(?:[\"\u201d\u2033]|''|in\.?)?)?"
+)
 _LOW_KINDS_M = dict.fromkeys(("garage", "garages", "shed", "hut", "kiosk", "cabin", "carport", "toilets"), 3.0)
-_KIND_HEIGHTS_M = _LOW_KINDS_M | {"roof": 5.0, "bungalow": 5.0, "house": 7.0, "detached": 7.0, "semidetached_house": 7.0}
+_KIND_HEIGHTS_M = _LOW_KINDS_M | {
+    "roof": 5.0,
+    "bungalow": 5.0,
+    "house": 7.0,
+    "detached": 7.0,
+    "semidetached_house": 7.0,
+}
 _ABSENT = {"no", "none", "proposed", "demolished", "razed", "destroyed", "removed"}
 
 

@@ -36,6 +36,8 @@ def in_metres(frame: Frame, near_xy: np.ndarray, path: Path) -> Frame:
         raise InputError(f"{path} has a projection that PROJ does not know: {error}") from None
     east, north = Geod(ellps="WGS84").inv(lon[[0, 0]], lat[[0, 0]], lon[1:], lat[1:])[2] / 100
     if not abs(east / north - 1) < MAX_STRETCH:
-        raise InputError(f"{path} is in a projection that distorts shapes. Convert it again with netconvert --proj.utm.")
+        raise InputError(
+            f"{path} is in a projection that distorts shapes. Convert it again with netconvert --proj.utm."
+        )
     scale = float(east + north) / 2
     return frame if abs(scale - 1) < SAME_SCALE else frame.model_copy(update={"metres_per_unit": scale})

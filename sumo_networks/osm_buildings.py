@@ -6,7 +6,11 @@ from sumo_networks.heights import kind_of
 from sumo_networks.osm_file import OsmMap, Relation
 from sumo_networks.outlines import Outlines
 
-CUT, NO_MEMBERS, OPEN = "cut by the edge of the extract", "members are missing from the file", "the outline is not closed"
+CUT, NO_MEMBERS, OPEN = (
+    "cut by the edge of the extract",
+    "members are missing from the file",
+    "the outline is not closed",
+)
 
 
 def osm_outlines(osm: OsmMap, level_m: float) -> Outlines:

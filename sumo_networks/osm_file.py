@@ -98,5 +98,7 @@ def _deleted_in_editor(path: Path) -> set[tuple[str, int]]:
         if element.get("action") == "delete":
             deleted.add((element.tag[0], int(element.attrib["id"])))
         elif element.tag == "remark" and "error" in (remark := (element.text or "").strip()):
-            raise InputError(f"{path} is incomplete: the Overpass server wrote '{remark}'. Try later, or a smaller area.")
+            raise InputError(
+                f"{path} is incomplete: the Overpass server wrote '{remark}'. Try later, or a smaller area."
+            )
     return deleted

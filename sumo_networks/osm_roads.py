@@ -33,7 +33,9 @@ class OsmRoads:
         self._osm = osm
         self.projection = frame.projection
         roads = {
-            way: tags for way, tags in osm.way_tags.items() if tags.get("highway") in CAR_ROADS and tags.get("area") != "yes"
+            way: tags
+            for way, tags in osm.way_tags.items()
+            if tags.get("highway") in CAR_ROADS and tags.get("area") != "yes"
         }
         self.ways = [way for way, tags in roads.items() if not in_tunnel(tags)]
         self.tunnels = len(roads) - len(self.ways)
@@ -43,7 +45,9 @@ class OsmRoads:
         known = self._rows >= 0
         self._first = np.flatnonzero((self._way[:-1] == self._way[1:]) & known[:-1] & known[1:])
         xy_m = frame.from_crs(osm.lon_lat[self._rows])
-        self.segments: NDArray[np.object_] = shapely.linestrings(np.stack([xy_m[self._first], xy_m[self._first + 1]], 1))
+        self.segments: NDArray[np.object_] = shapely.linestrings(
+            np.stack([xy_m[self._first], xy_m[self._first + 1]], 1)
+        )
 
     def write_network(self, region: shapely.Geometry, left_hand: bool, path: Path) -> None:
         """Convert the stretches of road that touch `region`."""
@@ -75,7 +79,9 @@ class OsmRoads:
             if tags.get("type") == "restriction" and all((kind, ref) in numbers for kind, ref, _ in members):
                 element = SubElement(root, "relation", id=str(number))
                 for kind, ref, role in members:
-                    SubElement(element, "member", type="way" if kind == "w" else "node", ref=str(numbers[kind, ref]), role=role)
+                    SubElement(
+                        element, "member", type="way" if kind == "w" else "node", ref=str(numbers[kind, ref]), role=role
+                    )
                 _add_tags(element, tags)
         return root
 

@@ -61,7 +61,9 @@ def roadside_bs(lanes: NDArray[np.object_], cars_xy_m: NDArray, buildings: Build
     free &= from_center_m <= size_m / 2
     if not free.any():
         raise InputError("No roadside in the service area is clear of buildings. Place the BS with --bs.")
-    places = _spread(places[free & (from_center_m <= max(size_m / 4, from_center_m[free].min() + size_m / 20))], BS_CANDIDATES)
+    places = _spread(
+        places[free & (from_center_m <= max(size_m / 4, from_center_m[free].min() + size_m / 20))], BS_CANDIDATES
+    )
     cars = _spread(cars_xy_m, ROAD_SAMPLES)
     starts = np.column_stack([np.repeat(places, len(cars), axis=0), np.full(len(places) * len(cars), BS_HEIGHT_M)])
     ends = np.column_stack([np.tile(cars, (len(places), 1)), np.full(len(starts), CAR_HEIGHT_M)])

@@ -4,6 +4,7 @@ import gzip
 import os
 import re
 import subprocess
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -13,6 +14,7 @@ SUMO_RELEASE = "1.28.0"
 SYSTEM_PACKAGES = "libgl1 libx11-6 libxext6 libxrender1 libatomic1"
 
 
+@cache
 def sumo_home() -> Path:
     spec = find_spec("sumo")
     if spec is None or spec.origin is None:

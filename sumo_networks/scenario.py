@@ -82,7 +82,11 @@ def _is_output(name: str) -> bool:
 
 
 def _is_input(name: str) -> bool:
-    return name.endswith(("-file", "-files")) or name in ("load-state", "astar.all-distances", "astar.landmark-distances")
+    return name.endswith(("-file", "-files")) or name in (
+        "load-state",
+        "astar.all-distances",
+        "astar.landmark-distances",
+    )
 
 
 def _existing(folder: Path, name: str, named_in: Path) -> Path:

@@ -80,6 +80,14 @@ class Site:
                 digest.update(hashlib.file_digest(file, "sha256").digest())
         return digest.hexdigest()
 
+    @property
+    def digest(self) -> str:
+        """A hash of everything in the site that a result depends on."""
+        places = self.info.model_dump_json(include={"bs_xy_m", "uav_start_xy_m", "cars"})
+        return hashlib.sha256(
+            (self.traffic_digest + places).encode() + (self.folder / SHAPES_FILE).read_bytes()
+        ).hexdigest()
+
     def save(self) -> None:
         """Write the description and the shapes beside the road network."""
         shapes = {

@@ -46,6 +46,10 @@ def to_power_w(squashed: Tensor, active_users: Tensor, settings: TwinSettings) -
     return settings.radio.power_w * shares * active_users
 
 
+def raw_size(settings: TwinSettings) -> int:
+    return 3 + 2 * settings.surface.elements + settings.vehicles.users
+
+
 def from_raw(squashed: Tensor, active_users: Tensor, settings: TwinSettings) -> Action:
     """The paper's raw action (eq. 65), each entry in [-1, 1]: [episodes, 3 + 2 elements + users]."""
     move, beta, phases, power = squashed.split([2, 1, 2 * settings.surface.elements, settings.vehicles.users], dim=-1)

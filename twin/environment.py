@@ -67,7 +67,7 @@ class Step:
 
 
 class Twin:
-    """Call `reset`, then `step` once for each slot."""
+    """Call `reset`, then `step` and `advance` for each slot."""
 
     def __init__(self, scene: Scene, traffic: Traffic) -> None:
         self.scene, self.traffic, self.settings = scene, traffic, scene.settings
@@ -88,8 +88,8 @@ class Twin:
         )
 
     @torch.no_grad()
-    def step(self, action: Action) -> tuple[Step, Observation | None]:
-        """Apply an action. Returns what happened, and the next observation unless the episode is over."""
+    def step(self, action: Action) -> Step:
+        """Apply an action to the present slot."""
         truth, settings = self._truth, self.settings
         state = truth.state
         action = make_feasible(action, state.active_users, settings)
@@ -98,7 +98,7 @@ class Twin:
         move_m = (uav_xyz_m - truth.uav_xyz_m)[:, :2]
         scores = score(state, service, flight_energy_j(move_m, settings.episode.slot_s, settings.uav), settings)
         arrivals = self._draws.arrivals() * state.active_users
-        step = Step(
+        self._last = Step(
             truth=truth,
             cars=self._cars,
             seated=self._seated,
@@ -110,19 +110,30 @@ class Twin:
             dropped=self._dropped,
             next_uav_xyz_m=uav_xyz_m,
         )
-        if truth.slot + 1 == settings.episode.slots:
-            return step, None
-        return step, self._observe(
-            slot=truth.slot + 1,
-            uav_xyz_m=uav_xyz_m,
-            queue=service.backlog + arrivals,  # Eq. 33.
-            energy_used_j=truth.energy_used_j + scores.energy_j,
-            last_beta=action.beta,
-            last_power_w=action.power_w,
+        return self._last
+
+    def advance(self) -> Observation | None:
+        """Go on to the next slot, SUMO included. Returns None once the episode is over."""
+        last = self._last
+        if last.truth.slot + 1 == self.settings.episode.slots:
+            return None
+        return self._observe(
+            slot=last.truth.slot + 1,
+            uav_xyz_m=last.next_uav_xyz_m,
+            queue=last.service.backlog + last.arrivals,  # Eq. 33.
+            energy_used_j=last.truth.energy_used_j + last.scores.energy_j,
+            last_beta=last.action.beta,
+            last_power_w=last.action.power_w,
         )
 
     def _observe(
-        self, slot: int, uav_xyz_m: Tensor, queue: Tensor, energy_used_j: Tensor, last_beta: Tensor, last_power_w: Tensor
+        self,
+        slot: int,
+        uav_xyz_m: Tensor,
+        queue: Tensor,
+        energy_used_j: Tensor,
+        last_beta: Tensor,
+        last_power_w: Tensor,
     ) -> Observation:
         scene, settings = self.scene, self.settings
         self._cars = next(self._slots)

@@ -26,7 +26,9 @@ def squared_magnitude(amplitude: Tensor) -> Tensor:
     return amplitude.real.square() + amplitude.imag.square()
 
 
-def heard_gains(gains: Tensor, reflect_side: Tensor, active: Tensor, users: int, radio: RadioSettings) -> tuple[Tensor, Tensor]:
+def heard_gains(
+    gains: Tensor, reflect_side: Tensor, active: Tensor, users: int, radio: RadioSettings
+) -> tuple[Tensor, Tensor]:
     """The power gain with which each user's signal reaches that user, and its strongest eavesdropper.
 
     Eq. 28 grows with the gain, so the strongest eavesdropper of eq. 30 is the one with the largest.
@@ -49,8 +51,16 @@ def rate_bps(gain: Tensor, power_w: Tensor, radio: RadioSettings) -> Tensor:
     """
     # In double precision: the rest can be a tiny difference of powers, and a near receiver's SNR multiplies its error.
     others_w = (power_w.sum(dim=-1, keepdim=True, dtype=torch.float64) - power_w).to(power_w.dtype)
-    snr_per_w = gain / radio.noise_w
-    return radio.bandwidth_hz / math.log(2) * torch.log1p(power_w * snr_per_w / (others_w * snr_per_w + 1))
+    return _shannon_bps(gain, power_w, others_w, radio)
+
+
+def rate_at_share_bps(gain: Tensor, share: Tensor, radio: RadioSettings) -> Tensor:
+    """As `rate_bps`, for a signal with this share of the full power while others spend the rest."""
+    return _shannon_bps(gain, share * radio.power_w, (1 - share) * radio.power_w, radio)
+
+
+def _shannon_bps(gain: Tensor, own_w: Tensor, others_w: Tensor, radio: RadioSettings) -> Tensor:
+    return radio.bandwidth_hz / math.log(2) * torch.log1p(own_w * gain / (others_w * gain + radio.noise_w))
 
 
 def secrecy_rate_bps(user_rate_bps: Tensor, leak_rate_bps: Tensor) -> Tensor:

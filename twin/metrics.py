@@ -54,7 +54,8 @@ def join(batches: list[Metrics]) -> Metrics:
 
 @dataclass(frozen=True)
 class Estimate:
-    mean: float
+    mean: float | None
+    """None if there were no values."""
     ci95: float | None
     """Half-width of Student's 95% interval; None for a single value."""
 
@@ -62,6 +63,6 @@ class Estimate:
 def estimate(values: NDArray[np.float64]) -> Estimate:
     values = values[~np.isnan(values)]
     if len(values) < 2:
-        return Estimate(float(values[0]) if len(values) else float("nan"), None)
+        return Estimate(float(values[0]) if len(values) else None, None)
     half_width = stdtrit(len(values) - 1, 0.975) * values.std(ddof=1) / np.sqrt(len(values))
     return Estimate(float(values.mean()), float(half_width))

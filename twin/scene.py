@@ -48,16 +48,23 @@ class Scene:
         """
         move_m = limit_move(move_m, self.settings.max_move_m)
         if self._towers is None:
-            return self._moved(uav_xyz_m, move_m)
+            return self.within_area(uav_xyz_m, move_m)
         turn = move_m.new_tensor([math.radians(angle) for angle in DETOURS_DEG])[:, None]
         left_m = torch.stack([-move_m[..., 1], move_m[..., 0]], dim=-1)
         detours_m = turn.cos() * (turn.cos() * move_m[..., None, :] + turn.sin() * left_m[..., None, :])
-        ends = self._moved(uav_xyz_m[..., None, :], detours_m)
-        free = ~_blocks(self._towers, uav_xyz_m[..., None, :], ends)
+        ends = self.within_area(uav_xyz_m[..., None, :], detours_m)
+        free = ~self.crosses_tower(uav_xyz_m[..., None, :], ends)
         first = ends.take_along_dim(free.byte().argmax(dim=-1)[..., None, None], dim=-2)[..., 0, :]
         return torch.where(free.any(dim=-1, keepdim=True), first, uav_xyz_m)
 
-    def _moved(self, uav_xyz_m: Tensor, move_m: Tensor) -> Tensor:
+    def crosses_tower(self, start_xyz_m: Tensor, end_xyz_m: Tensor) -> Tensor:
+        """Whether a straight flight comes too close to a building that reaches the altitude."""
+        if self._towers is None:
+            return torch.zeros_like((end_xyz_m - start_xyz_m)[..., 0], dtype=torch.bool)
+        return _blocks(self._towers, start_xyz_m, end_xyz_m)
+
+    def within_area(self, uav_xyz_m: Tensor, move_m: Tensor) -> Tensor:
+        """The end of a move, held inside the service area (eq. 67)."""
         xy_m = (uav_xyz_m[..., :2] + move_m).clamp(0, self.site.info.size_m)
         return torch.nn.functional.pad(xy_m, (0, 1), value=self.settings.uav.altitude_m)
 

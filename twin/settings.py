@@ -1,14 +1,15 @@
 """Settings of the model. The defaults are the `urban` preset at the paper's reference point (Tables 2 and 3)."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from bridge.settings import EpisodeSettings, VehicleSettings
 from sumo_networks.schema import Schema
 
 SPEED_OF_LIGHT_MPS = 299_792_458.0
 REFERENCE_SLOTS = 30
+MAX_PATHS, MAX_SEAT_SLOTS = 2**21, 2**22
 
 
 class RadioSettings(Schema):
@@ -154,6 +155,14 @@ class TwinSettings(Schema):
     service: ServiceSettings = ServiceSettings()
     reward: RewardSettings = RewardSettings()
     limits: LimitSettings = LimitSettings()
+
+    @model_validator(mode="after")
+    def _within_limits(self) -> Self:
+        if self.vehicles.seats * self.surface.elements > MAX_PATHS:
+            raise ValueError(f"cars times elements may be at most {MAX_PATHS:,}")
+        if self.vehicles.seats * self.episode.slots > MAX_SEAT_SLOTS:
+            raise ValueError(f"cars times slots may be at most {MAX_SEAT_SLOTS:,}")
+        return self
 
     @property
     def slot_energy_limit_j(self) -> float:

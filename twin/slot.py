@@ -62,6 +62,12 @@ class Scores:
     energy_j: Tensor
 
 
+def applied_coefficients(state: SlotState, beta: Tensor, phases: Tensor | None, settings: TwinSettings) -> Tensor:
+    if phases is None:
+        return state.cascaded.new_zeros((*beta.shape, 2, settings.surface.elements))
+    return coefficients(beta, phases, settings.surface)
+
+
 def gains_under(state: SlotState, applied: Tensor, settings: TwinSettings) -> tuple[Tensor, Tensor]:
     """The power gain of each user and of its strongest eavesdropper under these coefficients: [..., users] twice."""
     gains = squared_magnitude(equivalent_channels(state.direct, state.cascaded, applied))
@@ -70,10 +76,7 @@ def gains_under(state: SlotState, applied: Tensor, settings: TwinSettings) -> tu
 
 def serve(state: SlotState, action: Action, settings: TwinSettings) -> Service:
     """Apply an action. Its powers may have a further leading axis, of options to compare under the same phases."""
-    if action.phases is None:
-        applied = state.cascaded.new_zeros((*action.beta.shape, 2, settings.surface.elements))
-    else:
-        applied = coefficients(action.beta, action.phases, settings.surface)
+    applied = applied_coefficients(state, action.beta, action.phases, settings)
     gains = torch.stack(gains_under(state, applied, settings), dim=-2)
     rate, leak = rate_bps(gains, action.power_w[..., None, :], settings.radio).unbind(dim=-2)
     return Service(applied, rate, leak, backlog(state.queue, rate, settings.episode.slot_s, settings.service))
@@ -88,20 +91,27 @@ def mean_over_active(values: Tensor, active: Tensor) -> Tensor:
     return (values * active).sum(dim=-1) / active.sum(dim=-1).clamp(min=1)
 
 
+def user_scores(
+    rate: Tensor, leak: Tensor, queue: Tensor, settings: TwinSettings, indicator: Indicator = reaches
+) -> Scores:
+    """Each user's terms, before the mean and with no energy. A learner may smooth the `indicator`."""
+    needs = settings.service
+    return Scores(
+        secrecy_mbps=secrecy_rate_bps(rate, leak) / 1e6,
+        delay_slots=delay_slots(queue, needs),
+        served=indicator(rate, needs.min_rate_mbps * 1e6),
+        outage=1 - indicator(rate - leak, needs.min_secrecy_mbps * 1e6),
+        energy_j=rate.new_zeros(()),
+    )
+
+
 def score(
     state: SlotState, service: Service, energy_j: Tensor, settings: TwinSettings, indicator: Indicator = reaches
 ) -> Scores:
-    """Eqs. 35, 47 and 48, and the share of users in secrecy outage. A learner may smooth the `indicator`."""
-    needs = settings.service
-    each_user = [
-        service.secrecy_bps / 1e6,
-        delay_slots(state.queue, needs),
-        indicator(service.rate_bps, needs.min_rate_mbps * 1e6),
-        1 - indicator(service.rate_bps - service.leak_bps, needs.min_secrecy_mbps * 1e6),
-    ]
-    secrecy_mbps, delay, served, outage = mean_over_active(
-        torch.stack(torch.broadcast_tensors(*each_user)), state.active_users
-    )
+    """Eqs. 35, 47 and 48, and the share of users in secrecy outage."""
+    each = user_scores(service.rate_bps, service.leak_bps, state.queue, settings, indicator)
+    terms = torch.stack(torch.broadcast_tensors(each.secrecy_mbps, each.delay_slots, each.served, each.outage))
+    secrecy_mbps, delay, served, outage = mean_over_active(terms, state.active_users)
     return Scores(secrecy_mbps, delay, served, outage, energy_j)
 
 

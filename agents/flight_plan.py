@@ -1,0 +1,74 @@
+"""A blockage-aware flight plan for the controllers that do not learn one."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from twin.channel import mean_gains
+from twin.environment import Observation
+from twin.queues import delay_slots
+from twin.scene import Scene
+from twin.slot import mean_over_active
+from twin.uav import flight_energy_j
+
+BEARINGS, HORIZON_SLOTS, DISCOUNT = 16, 6, 0.85
+SNR_WEIGHT, QUEUE_WEIGHT, WORTH = 1.0, 0.1, 1.5
+SPEEDS = 41
+
+
+class FlightPlan:
+    """Each slot, weighs flying straight for a few slots and then staying, against circling at the thriftiest speed."""
+
+    def __init__(self, scene: Scene) -> None:
+        self._scene, settings = scene, scene.settings
+        bearings = torch.arange(BEARINGS, device=scene.device) * (2 * math.pi / BEARINGS)
+        self._headings = torch.stack([bearings.cos(), bearings.sin()], dim=-1)
+        self._lengths_m = torch.linspace(0, settings.max_move_m, SPEEDS, device=scene.device)
+        self._energies_j = flight_energy_j(self._lengths_m[:, None], settings.episode.slot_s, settings.uav)
+        self._thrifty_m = self._lengths_m[self._energies_j.argmin()]
+        reach_m = torch.arange(1, HORIZON_SLOTS + 1, device=scene.device) * settings.max_move_m
+        self._offsets_m = self._headings[:, None] * torch.cat([self._thrifty_m[None], reach_m])[:, None]
+        self._last: Observation | None = None
+
+    def move_m(self, observation: Observation) -> Tensor:
+        settings = self._scene.settings
+        worth = self._worth(observation)
+        slots_left = settings.episode.slots - 1 - observation.slot
+        ahead = torch.arange(3 * HORIZON_SLOTS, device=worth.device)
+        weights = DISCOUNT**ahead * (ahead < slots_left)
+        from_then_on = weights.flip(0).cumsum(0).flip(0)[:HORIZON_SLOTS]
+        on_the_way = (worth[..., 1:] * weights[:HORIZON_SLOTS]).cumsum(dim=-1)
+        flying = (on_the_way + worth[..., 1:] * (from_then_on - weights[:HORIZON_SLOTS])).amax(dim=-1)
+        circling = worth[..., 0] * from_then_on[0] + settings.reward.energy * (
+            self._energies_j[-1] - self._energies_j.min()
+        )
+        choice = torch.cat([circling, flying], dim=-1).argmax(dim=-1)
+
+        # No faster than leaves enough of the energy budget to finish at the thriftiest speed.
+        spare_j = (
+            settings.episode_limits["energy_j"] * 0.999
+            - observation.energy_used_j
+            - slots_left * self._energies_j.min()
+        )
+        fastest_m = (self._lengths_m * (self._energies_j <= spare_j[:, None])).amax(dim=-1).maximum(self._thrifty_m)
+        return self._headings[choice % BEARINGS] * torch.where(choice < BEARINGS, self._thrifty_m, fastest_m)[:, None]
+
+    def _worth(self, observation: Observation) -> Tensor:
+        """The users' queue-weighted capacity from each waypoint, by mean gains: [episodes, bearings, distances]."""
+        scene, settings = self._scene, self._scene.settings
+        users, active = settings.vehicles.users, observation.state.active_users
+        car_xyz_m, last = observation.vehicle_xyz_m, self._last if observation.slot else None
+        if last is not None:  # Where the cars will be in the next slot.
+            car_xyz_m = car_xyz_m + (car_xyz_m - last.vehicle_xyz_m) * last.active[..., None]
+        self._last, car_xyz_m = observation, car_xyz_m[:, None, :users]
+        uav_xyz_m = observation.uav_xyz_m[:, None]
+        places = scene.within_area(uav_xyz_m, self._offsets_m.flatten(0, 1))
+        gain = mean_gains(scene.bs_xyz_m, places, car_xyz_m, scene.blocked(places, car_xyz_m), settings)
+        beams = gain.feeder[..., None] * gain.air * (settings.surface.elements**2 / users)
+        snr = (gain.direct + beams) * (SNR_WEIGHT * settings.radio.power_w / settings.radio.noise_w)
+        urgency = 1 + QUEUE_WEIGHT * delay_slots(observation.queue, settings.service)
+        worth = WORTH * mean_over_active(urgency[:, None] * snr.log1p(), active[:, None])
+        short_m = self._offsets_m.flatten(0, 1).norm(dim=-1) - (places - uav_xyz_m).norm(dim=-1)
+        worth = worth - 1e3 * scene.crosses_tower(uav_xyz_m, places) - 1e-3 * short_m
+        return worth.unflatten(-1, self._offsets_m.shape[:2])

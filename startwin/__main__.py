@@ -1,0 +1,3 @@
+from startwin.cli import main
+
+main()

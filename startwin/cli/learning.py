@@ -1,0 +1,85 @@
+"""The commands that train, and report on training: demo, train, study and report."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from startwin.cli import options as shared
+from sumo_networks.storage import require_unused
+
+
+def demo(
+    out: Annotated[Path | None, Option(metavar="DIR", help="Default: runs/demo, or the next free name.")] = None,
+    gui: shared.Gui = False,
+) -> None:
+    """Train briefly, run in lockstep with SUMO, compare with the baselines and write a report."""
+    from startwin.demo import run_demo
+
+    run_demo(out, gui)
+
+
+def train(
+    out: Annotated[Path, Option(metavar="RUN", help="The folder to make.")],
+    preset: shared.Preset = None,
+    config_file: shared.ConfigFile = None,
+    sites: Annotated[
+        list[str] | None, Option("--site", metavar="SITE", help="Repeat it to train on several sites.")
+    ] = None,
+    seed: shared.Seed = None,
+    sets: shared.Sets = None,
+    vary: Annotated[list[str] | None, Option(metavar="KEY=LOW:HIGH", help="Train over a range. Repeatable.")] = None,
+    agent: Annotated[
+        str | None, Option(metavar="NAME", help="hcsac (the default), sac, ppo, ddpg, hcsac-paper, ...")
+    ] = None,
+    traffic: Annotated[
+        shared.TrafficKind, Option(help="Many recorded episodes at once, or one in lockstep.")
+    ] = shared.TrafficKind.recorded,
+    device: shared.Device = "cpu",
+) -> None:
+    """Train a controller, and keep its best policy by validation."""
+    from startwin.config import Scenario, parse_range
+
+    require_unused(out)
+    first, *others = sites or [None]
+    ranges = dict(map(parse_range, vary or ()))
+    config = Scenario(preset, config_file, first, seed, sets or ()).resolve(
+        agent=agent, more_sites=others or None, vary=ranges
+    )
+    from startwin import training
+    from startwin.tables import print_training
+    from startwin.world import tune_process
+
+    tune_process(config)
+    print_training(training.train(config, out, traffic.value, device))
+
+
+def study(
+    name: Annotated[str, Argument(metavar="paper|FILE.toml", help="The shipped study of the paper, or your own.")],
+    out: Annotated[Path, Option(metavar="DIR", help="Its folder. Run it again to resume.")],
+    quick: Annotated[bool, Option("--quick", help="A smoke run: one seed and token budgets.")] = False,
+    jobs: Annotated[int | None, Option(metavar="N", min=1, help="Local processes. Default: one for each core.")] = None,
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run the jobs on this Dask cluster.")] = None,
+) -> None:
+    """Train and evaluate many schemes, seeds and sweep points, and write tables and figures."""
+    from startwin.studies.runner import run_study
+
+    if not run_study(name, out, quick, jobs, scheduler):
+        raise Exit(1)
+
+
+def report(
+    folder: Annotated[Path, Argument(metavar="DIR", help="A run's or a study's folder.")],
+    episodes: Annotated[
+        int, Option(metavar="N", min=2, max=100_000, help="Test episodes in a run's comparison.")
+    ] = 100,
+) -> None:
+    """Write report.html, one page that works offline."""
+    if (folder / "study.json").is_file():
+        from startwin.studies.outputs import write_outputs
+
+        print(write_outputs(folder))
+    else:
+        from startwin.report.run_page import report_run
+
+        print(report_run(folder, episodes))

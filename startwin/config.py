@@ -1,0 +1,131 @@
+"""A scenario's whole configuration, composed from a preset, a run, a TOML file and `--set`."""
+
+import tomllib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import reduce
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field, field_validator
+
+from agents.settings import SCHEME_DEFAULTS, LearnerSettings, OptimiserSettings
+from startwin.presets import preset_values
+from startwin.trees import Tree, flatten, merge, nest
+from sumo_networks.errors import InputError
+from sumo_networks.site import BUILT_IN
+from twin.settings import TwinSettings
+
+
+class Config(TwinSettings):
+    preset: Literal["urban", "paper"] = "urban"
+    """The values that everything else starts from."""
+    site: str = BUILT_IN
+    """The built-in site, or a site's folder."""
+    seed: int = Field(0, ge=0, lt=2**62)
+    """Fixes the episodes, and the training."""
+    agent: str = "hcsac"
+    """The learning scheme that `train` trains."""
+    learner: LearnerSettings = LearnerSettings()
+    optimiser: OptimiserSettings = OptimiserSettings()
+    more_sites: tuple[str, ...] = ()
+    """Further sites that training draws from."""
+    vary: dict[str, tuple[float, float]] = {}
+    """Ranges that training draws from, as in `"vehicles.users" = [4, 12]`."""
+
+    @field_validator("agent")
+    @classmethod
+    def _known_agent(cls, name: str) -> str:
+        if name not in SCHEME_DEFAULTS:
+            raise ValueError(f"'{name}' is not one of {', '.join(SCHEME_DEFAULTS)}")
+        return name
+
+    @property
+    def twin(self) -> TwinSettings:
+        """The part that the model depends on."""
+        return TwinSettings(**{name: getattr(self, name) for name in TwinSettings.model_fields})
+
+    def changed(self, changes: Mapping[str, Any], source: str = "configuration") -> "Config":
+        """A copy with nested or dotted keys changed."""
+        return Config.parse(merge(self.model_dump(), nest(changes)), source)
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """What the user asked for, before defaults and a run's own scenario are filled in."""
+
+    preset: str | None = None
+    config: Path | None = None
+    site: str | None = None
+    seed: int | None = None
+    sets: Iterable[str] = ()
+
+    def resolve(self, run: Config | None = None, **more: Any) -> Config:
+        """Later wins: the preset, the run's scenario, the file, the site and seed, `more`, then each --set."""
+        named = {"preset": self.preset, "site": self.site, "seed": self.seed, **more}
+        layers = [read_config(self.config)] if self.config else []
+        layers += [nest({key: value for key, value in named.items() if value is not None}), *map(parse_set, self.sets)]
+        return compose(reduce(merge, layers), run)
+
+
+def compose(asked: Tree, run: Config | None = None, source: str = "configuration") -> Config:
+    preset, agent = (
+        asked.get("preset", run.preset if run else "urban"),
+        asked.get("agent", run.agent if run else "hcsac"),
+    )
+    start = merge(Config().model_dump(), {**preset_values(preset), "learner": SCHEME_DEFAULTS.get(str(agent), {})})
+    if run is not None:  # Under another preset, a run keeps only what it changed in its own.
+        own = run.model_dump()
+        start = (
+            own
+            if preset == run.preset
+            else merge(start, _difference(own, compose({"preset": run.preset}).model_dump()))
+        )
+    return Config.parse(merge(merge(start, asked), {"preset": preset}), source)
+
+
+def _difference(tree: Tree, base: Tree) -> Tree:
+    unchanged = flatten(base)
+    return nest({key: value for key, value in flatten(tree).items() if unchanged.get(key) != value})
+
+
+def parse_set(text: str) -> Tree:
+    key, equals, value = text.partition("=")
+    if not equals or not key.strip():
+        raise InputError(f"--set takes KEY=VALUE, such as vehicles.users=8, not '{text}'.")
+    try:
+        return nest({key.strip(): tomllib.loads(f"value = {value}")["value"]})
+    except tomllib.TOMLDecodeError:  # Bare words are text.
+        return nest({key.strip(): value.strip()})
+
+
+def parse_range(text: str) -> tuple[str, tuple[str, str]]:
+    key, _, span = text.partition("=")
+    low, colon, high = span.partition(":")
+    if not colon:
+        raise InputError(f"--vary takes KEY=LOW:HIGH, such as vehicles.users=4:12, not '{text}'.")
+    return key.strip(), (low, high)
+
+
+def read_toml(path: Path) -> Tree:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        hint = " Write a Windows path in single quotes." if "\\" in str(error) or "hex" in str(error) else ""
+        raise InputError(f"{path} is not valid TOML: {error}.{hint}") from None
+
+
+def beside(site: Any, path: Path) -> Any:
+    """A site named in a file is relative to that file."""
+    return str((path.parent / site).resolve()) if isinstance(site, str) and site != BUILT_IN else site
+
+
+def read_config(path: Path) -> Tree:
+    tree = nest(read_toml(path))
+    if "site" in tree:
+        tree["site"] = beside(tree["site"], path)
+    if isinstance(tree.get("more_sites"), list):
+        tree["more_sites"] = [beside(site, path) for site in tree["more_sites"]]
+    return tree

@@ -1,0 +1,52 @@
+"""The whole twin in about two minutes, with no download."""
+
+from itertools import count
+from pathlib import Path
+
+from bridge.overlay import gui_sumo
+from startwin.config import Scenario
+from startwin.controllers import FIXED, Contender
+from startwin.evaluation import play_test
+from startwin.pictures.flight import save_flight
+from startwin.report.run_page import write_run_page
+from startwin.tables import print_comparison
+from startwin.terminal import tell
+from startwin.training import train
+from startwin.watching import in_window, watch
+from startwin.world import open_world, tune_process
+
+BRIEF_TRAINING = {
+    "episodes": 800,
+    "updates": 1500,
+    "side_by_side": 16,
+    "traffic_episodes": 96,
+    "validation_episodes": 144,
+}
+EPISODES = 48
+PACE_S = 0.6
+
+
+def run_demo(out: Path | None, gui: bool) -> None:
+    window = gui_sumo() if gui else None
+    names = (Path("runs", "demo" if number == 1 else f"demo-{number}") for number in count(1))
+    out = out or next(name for name in names if not name.exists())
+    config = Scenario().resolve(learner=BRIEF_TRAINING)
+    tune_process(config)
+    tell("1/3 Training HC-SAC briefly on the built-in intersection")
+    run = train(config, out)
+    contender = Contender(str(out), run)
+    tell("2/3 Running it in lockstep with SUMO, and the baselines on the same episodes")
+    with open_world(config) as world:
+        compared = [play_test(contender, config, world, EPISODES, "live")]
+        compared += [play_test(Contender(name), config, world, EPISODES, "recorded") for name in reversed(FIXED)]
+        showing = watch(contender, config, world)
+    tell("3/3 Drawing")
+    save_flight(world.scene.site, showing.views[-1], contender.label, out / "flight.png")
+    page = write_run_page(run, world.scene, compared, showing)
+    print_comparison(compared)
+    print(
+        f"Picture of the flight: {out / 'flight.png'}\nReport, with a replay: {page}\nWatch it: startwin run {out} --gui"
+    )
+    if window:
+        with open_world(config, sumo=window) as world:
+            watch(contender, config, world, show=in_window(window, world, contender.label, PACE_S))

@@ -1,0 +1,1 @@
+"""Headless pictures. All of them draw on `Map`."""

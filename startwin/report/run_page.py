@@ -1,0 +1,75 @@
+"""The page of one run."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from plotly.offline import get_plotlyjs
+
+from startwin.config import Scenario
+from startwin.controllers import FIXED, Contender
+from startwin.evaluation import Result, play_test
+from startwin.pictures.coverage import save_coverage
+from startwin.report.charts import comparison_chart, learning_chart, limits_chart
+from startwin.report.pages import png_address, write_page
+from startwin.report.replay import replay_chart
+from startwin.runs import Run
+from startwin.tables import METRICS, describe, limits_verdict, plus_minus
+from startwin.trees import flatten
+from startwin.watching import Showing, watch
+from startwin.world import open_world, tune_process
+from twin.scene import Scene
+
+REPLAY_SLOTS = 300
+
+
+def report_run(folder: Path, episodes: int) -> Path:
+    """Compare the run with the fixed controllers on recorded test episodes, and write its page."""
+    run = Run.open(folder)
+    contender = Contender(str(folder), run)
+    config = contender.configure(Scenario())
+    tune_process(config)
+    with open_world(config) as world:
+        rivals = [contender, *map(Contender, reversed(FIXED))]
+        compared = [play_test(rival, config, world, episodes, "recorded") for rival in rivals]
+        showing = watch(contender, config, world, traffic="recorded", slots=min(REPLAY_SLOTS, config.episode.slots))
+    return write_run_page(run, world.scene, compared, showing)
+
+
+def write_run_page(run: Run, scene: Scene, compared: Sequence[Result], showing: Showing) -> Path:
+    """`compared` starts with the run's own result."""
+    replay, frames = replay_chart(scene, showing.views)
+    charts = {
+        "comparison": comparison_chart(compared),
+        "replay": replay,
+        "learning": learning_chart(run),
+        "limits": limits_chart(run),
+    }
+    with TemporaryDirectory() as scratch:
+        save_coverage(scene, showing.last_step, showing.views[-1], run.config.agent, Path(scratch) / "maps.png")
+        maps = png_address((Path(scratch) / "maps.png").read_bytes())
+    settings = flatten(run.config.model_dump(mode="json", exclude={"site", "more_sites"}))
+    return write_page(
+        run.folder,
+        "run.html",
+        title=run.folder.resolve().name,
+        run=run,
+        site=scene.site.info,
+        scope=describe(compared[0]),
+        header=["Controller", *(metric.label for metric in METRICS.values()), "Limits broken"],
+        rows=[
+            [
+                result.label,
+                *(plus_minus(result[name], metric.digits) for name, metric in METRICS.items()),
+                limits_verdict(result),
+            ]
+            for result in compared
+        ],
+        charts={name: json.loads(chart.to_json()) for name, chart in charts.items()},
+        frames=frames,
+        readings=[view.readings for view in showing.views],
+        maps=maps,
+        settings=settings | {f"version of {name}": version for name, version in run.versions.items()},
+        plotly=get_plotlyjs(),
+    )

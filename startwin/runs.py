@@ -1,0 +1,89 @@
+"""A run folder: a training's configuration, site, history and best policy."""
+
+import platform
+import shutil
+from dataclasses import dataclass, field
+from importlib.metadata import distributions
+from pathlib import Path
+from typing import Any, Self
+
+from safetensors import SafetensorError
+from safetensors.torch import load, save
+
+from agents.policy import Policy
+from agents.schemes import make_policy
+from startwin.config import Config
+from sumo_networks.errors import InputError
+from sumo_networks.site import BUILT_IN, load_site
+from sumo_networks.storage import atomic_path, read_record, require_unused, write_record
+
+FORMAT = 1
+RUN_FILE, POLICY_FILE, SITE_FOLDER = "run.json", "policy.safetensors", "site"
+_PACKAGES = ("startwin", "torch", "numpy", "numba", "shapely", "eclipse-sumo", "libsumo", "traci")
+
+
+def package_versions() -> dict[str, str]:
+    versions = {name: package.version for name in _PACKAGES for package in distributions(name=name)}
+    return {"python": platform.python_version(), **versions}
+
+
+@dataclass
+class Run:
+    folder: Path
+    config: Config
+    """As it was trained. Use `scenario` to run it again."""
+    traffic: str
+    versions: dict[str, str] = field(default_factory=package_versions)
+    finished: bool = False
+    history: list[dict[str, Any]] = field(default_factory=list)
+    """A row for each batch of episodes; those of a validation also hold `validation` and `best`."""
+
+    @classmethod
+    def create(cls, folder: Path, config: Config, traffic: str) -> Self:
+        """The run keeps a copy of its site, so that it can be moved, and outlives changes to the original."""
+        require_unused(folder)
+        with atomic_path(folder) as draft:
+            draft.mkdir()
+            if config.site != BUILT_IN:
+                shutil.copytree(load_site(config.site).folder, draft / SITE_FOLDER)
+            cls(draft, config, traffic).save()
+        return cls(folder, config, traffic)
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        if not (folder / RUN_FILE).is_file():
+            raise InputError(f"{folder} is not a run: it has no {RUN_FILE}.")
+        record = read_record(folder / RUN_FILE, FORMAT)
+        try:
+            return cls(folder, Config.parse(record.pop("config"), str(folder / RUN_FILE)), **record)
+        except (KeyError, TypeError) as error:
+            raise InputError(f"{folder / RUN_FILE} is damaged ({error}).") from None
+
+    @property
+    def scenario(self) -> Config:
+        site = self.config.site if self.config.site == BUILT_IN else str(self.folder / SITE_FOLDER)
+        return self.config.changed({"site": site})
+
+    @property
+    def best(self) -> dict[str, Any]:
+        """The row of the validation whose policy was kept."""
+        return [row for row in self.history if row.get("best")][-1]
+
+    def save(self) -> None:
+        record = {name: value for name, value in vars(self).items() if name != "folder"}
+        write_record(self.folder / RUN_FILE, FORMAT, record | {"config": self.config.model_dump(mode="json")})
+
+    def save_policy(self, policy: Policy) -> None:
+        with atomic_path(self.folder / POLICY_FILE) as draft:
+            draft.write_bytes(save(policy.state_dict(), metadata={"format": str(FORMAT)}))
+
+    def load_policy(self) -> Policy:
+        path = self.folder / POLICY_FILE
+        if not path.is_file():
+            raise InputError(f"{self.folder} has no policy yet: its training has not reached its first validation.")
+        policy = make_policy(self.config.agent, self.config.twin, self.config.learner)
+        try:
+            policy.load_state_dict(load(path.read_bytes()))
+        except (SafetensorError, RuntimeError) as error:
+            raise InputError(f"{path} is damaged ({str(error).splitlines()[0]}).") from None
+        return policy

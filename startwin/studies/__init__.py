@@ -1,0 +1,1 @@
+"""Studies: many schemes, seeds and sweep points from one TOML file."""

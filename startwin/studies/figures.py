@@ -1,0 +1,115 @@
+"""A study's figures."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from startwin.pictures.map import new_figure, save_figure
+from startwin.runs import Run
+from startwin.studies.analysis import Results
+from startwin.studies.schema import FigureSpec
+from startwin.studies.store import Store
+from startwin.tables import METRICS
+from twin.metrics import Estimate, estimate
+
+_COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#1B2430", "#56B4E9", "#D55E00", "#8D8B84")  # Okabe and Ito.
+_MARKERS = "os^vDPX<>h*"
+_DASHES = ("-", "--", "-.", ":")
+
+
+def save_study_figure(spec: FigureSpec, results: Results, store: Store, stem: Path, stamp: str) -> Path:
+    """Write a PDF and a PNG, and return the latter."""
+    metrics = spec.metrics if spec.kind == "sweep" else ("reward",)
+    rows, columns = (2, (len(metrics) + 1) // 2) if len(metrics) > 3 else (1, len(metrics))
+    with new_figure(2.2 + 4.2 * columns, 3.5 * rows, layout="constrained") as figure:
+        for index, metric in enumerate(metrics, start=1):
+            axes = figure.add_subplot(rows, columns, index)
+            axes.spines[["top", "right"]].set_visible(False)
+            axes.grid(color="#E8E8E8", linewidth=0.6, axis="x" if spec.kind == "utility" else "both")
+            axes.set_axisbelow(True)
+            if spec.kind == "sweep":
+                _draw_sweep(axes, spec, results, metric)
+            elif spec.kind == "learning":
+                _draw_learning(axes, spec, results, store)
+            else:
+                _draw_utility(axes, spec, results)
+        if (keys := axes.get_legend_handles_labels())[0]:
+            figure.legend(*keys, loc="outside right upper")
+        if stamp:
+            figure.supxlabel(stamp, size=7, x=0.99, ha="right")
+        for suffix in ("pdf", "png"):
+            save_figure(figure, path := stem.with_name(f"{stem.name}.{suffix}"), dpi=200)
+    return path
+
+
+def _style(scheme: str, results: Results) -> dict[str, Any]:
+    """A scheme looks the same in every figure."""
+    index = results.study.schemes.index(scheme)
+    return {
+        "color": _COLOURS[index % len(_COLOURS)],
+        "marker": _MARKERS[index % len(_MARKERS)],
+        "linestyle": _DASHES[index // 4 % len(_DASHES)],
+    }
+
+
+def _draw_band(axes: Axes, x: Sequence[Any], values: Sequence[Estimate], label: str, style: dict[str, Any]) -> None:
+    mean, half = np.array([[value.mean, value.ci95 or 0] for value in values], dtype=float).reshape(-1, 2).T
+    axes.plot(x, mean, label=label, markersize=4.5, linewidth=1.4, markevery=max(1, len(x) // 8), **style)
+    axes.fill_between(x, mean - half, mean + half, color=style["color"], alpha=0.12, linewidth=0)
+
+
+def _draw_sweep(axes: Axes, spec: FigureSpec, results: Results, metric: str) -> None:
+    sweep = results.study.sweep(spec.sweep)
+    for scheme in results.schemes(spec.schemes):
+        points = [point for point in results.points(spec.sweep) if results.schemes([scheme], point)]
+        style = _style(scheme, results)
+        if points:
+            _draw_band(
+                axes,
+                [value for _, value in points],
+                [results.mean(scheme, metric, point) for point in points],
+                scheme,
+                style,
+            )
+        if isinstance(published := spec.published.get(scheme), tuple):
+            axes.plot(*np.transpose(published), markerfacecolor="none", markersize=8, **style | {"linestyle": ""})
+    if spec.published:
+        axes.plot([], [], "o", color="black", markerfacecolor="none", markersize=8, label="published (hollow)")
+    axes.set(xlabel=sweep.label or ", ".join(sweep.keys), ylabel=METRICS[metric].label)
+    if all(isinstance(value, int) for value in sweep.values) and len(sweep.values) < 10:
+        axes.set_xticks(np.array(sweep.values))
+
+
+def _draw_learning(axes: Axes, spec: FigureSpec, results: Results, store: Store) -> None:
+    for scheme in results.schemes(spec.schemes):
+        histories = [
+            [row for row in Run.open(store.run_folder(name)).history if "validation" in row]
+            for name in results.runs[scheme]
+        ]
+        if steps := list(zip(*histories, strict=False)):
+            scores = [estimate(np.array([row["validation"]["reward"] for row in rows])) for rows in steps]
+            _draw_band(axes, [rows[0]["episodes"] for rows in steps], scores, scheme, _style(scheme, results))
+    axes.set(xlabel="Training (episodes)", ylabel="Validation reward (per slot)")
+
+
+def _draw_utility(axes: Axes, spec: FigureSpec, results: Results) -> None:
+    utility = results.utility(results.schemes(spec.schemes), by_area=True)
+    means, halves = [value.mean or 0 for value in utility.values()], [value.ci95 or 0 for value in utility.values()]
+    axes.barh(list(utility), means, xerr=halves, color=_COLOURS[0], height=0.6, label="startwin")
+    if published := {
+        scheme: value for scheme, value in spec.published.items() if scheme in utility and isinstance(value, float)
+    }:
+        axes.plot(
+            list(published.values()),
+            list(published),
+            "D",
+            color=_COLOURS[1],
+            markeredgecolor="black",
+            clip_on=False,
+            label="published",
+        )
+    axes.invert_yaxis()
+    axes.set_xlabel("Composite utility (0 to 1)")

@@ -1,0 +1,35 @@
+"""Doing one job, in whichever process it lands."""
+
+import torch
+
+from startwin.controllers import Contender
+from startwin.evaluation import play_test
+from startwin.runs import Run
+from startwin.studies.plan import Job
+from startwin.studies.store import Store
+from startwin.training import train
+from startwin.world import open_world
+from sumo_networks.storage import atomic_path
+
+
+def is_finished(job: Job, store: Store) -> bool:
+    return all(store.result_file(name).is_file() for name in job.evaluations)
+
+
+def do_job(job: Job, store: Store) -> None:
+    """Whatever is stored already is skipped."""
+    torch.set_num_threads(1)  # Jobs share the cores, and a result must not depend on how many there are.
+    torch.set_flush_denormal(True)
+    run = None
+    if job.run:
+        folder = store.run_folder(job.run)
+        if not folder.exists():
+            with atomic_path(folder) as draft:
+                train(job.config, draft, quiet=True)
+        run = Run.open(folder)
+    for name, evaluation in job.evaluations.items():
+        if not store.result_file(name).is_file():
+            contender, config = Contender(job.controller, run, evaluation.refine), evaluation.config
+            with open_world(config) as world:
+                result = play_test(contender, config, world, evaluation.episodes, "recorded", quiet=True)
+            store.save_result(name, result.metrics, config.episode_limits)

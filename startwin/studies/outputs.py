@@ -1,0 +1,95 @@
+"""What a study gives its reader: results.csv, figures, LaTeX tables and a page."""
+
+import csv
+from pathlib import Path
+
+from startwin.rays import as_text
+from startwin.report.pages import png_address, write_page
+from startwin.studies.analysis import Results
+from startwin.studies.figures import save_study_figure
+from startwin.studies.plan import Row
+from startwin.studies.schema import FigureSpec, Study, TableSpec
+from startwin.studies.sheets import Sheet, differences_sheet, means_sheet
+from startwin.studies.store import Store
+from startwin.tables import METRICS
+from sumo_networks.storage import atomic_path
+from twin.metrics import estimate
+
+
+def write_outputs(folder: Path) -> Path:
+    """Write everything from the stored results, and return the page."""
+    store = Store(folder)
+    manifest = store.load_manifest()
+    study, smoke = manifest.study, "Smoke run. " * manifest.quick
+    rows = [row for row in manifest.rows if store.result_file(row.result).is_file()]
+    _write_csv(rows, store)
+    sites = list(dict.fromkeys(row.site for row in manifest.rows))
+    sheets, figures = [], []
+    for site, variation in dict.fromkeys((row.site, row.variation) for row in rows):
+        results = Results.load(study, [row for row in rows if (row.site, row.variation) == (site, variation)], store)
+        suffix, place = (f"-site{sites.index(site) + 1}", f", on {site}") if len(sites) > 1 else ("", "")
+        made: dict[str, Sheet] = {
+            spec.name: means_sheet(spec, results, f"{smoke}{spec.title or spec.name}{place}")
+            for spec in study.tables or _default_tables(study)
+            if spec.variation == variation
+        }
+        if len(results.schemes(())) > 1:
+            made[f"differences-{variation}"] = differences_sheet(results, f"{smoke}Differences: {variation}{place}")
+        for name, sheet in made.items():
+            with atomic_path(folder / "tables" / f"{name}{suffix}.tex") as draft:
+                draft.write_text(sheet.as_latex(), encoding="utf-8")
+        sheets += made.values()
+        for spec in (
+            spec for spec in study.figures or _default_figures(study, results, variation) if spec.variation == variation
+        ):
+            png = save_study_figure(
+                spec, results, store, folder / "figures" / f"{spec.name}{suffix}", smoke + manifest.attribution
+            )
+            figures.append(
+                {
+                    "title": f"{spec.title or spec.name}{place}",
+                    "note": spec.note,
+                    "address": png_address(png.read_bytes()),
+                }
+            )
+    across = f"{len(study.seeds)} seeds, each with its own training and" if len(study.seeds) > 1 else "one seed's"
+    method = f"Means with 95% intervals across {across} {study.episodes} test episodes. Every scheme plays the same episodes."
+    return write_page(
+        folder,
+        "study.html",
+        title=study.name + " (smoke run)" * manifest.quick,
+        method=method,
+        missing=len(manifest.rows) - len(rows),
+        sheets=sheets,
+        figures=figures,
+        **vars(manifest),
+    )
+
+
+def _default_tables(study: Study) -> list[TableSpec]:
+    return [
+        TableSpec(name=f"means-{item.name}", title=f"Means: {item.name}", variation=item.name)
+        for item in study.all_variations
+    ]
+
+
+def _default_figures(study: Study, results: Results, variation: str) -> list[FigureSpec]:
+    swept = [sweep.name for sweep in study.sweeps if results.schemes((), results.points(sweep.name)[0])]
+    learning = [FigureSpec(name=f"learning-{variation}", kind="learning", variation=variation)] * any(
+        results.runs.values()
+    )
+    return learning + [FigureSpec(name=f"{name}-{variation}", sweep=name, variation=variation) for name in swept]
+
+
+def _write_csv(rows: list[Row], store: Store) -> None:
+    labels = ("site", "variation", "scheme", "seed", "sweep", "value")
+    with atomic_path(store.folder / "results.csv") as draft, draft.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow([*labels, "episodes", *METRICS])
+        for row in rows:
+            metrics, _ = store.load_result(row.result)
+            means = [estimate(metrics[name]).mean for name in METRICS]
+            numbers = ["" if mean is None else f"{mean:.6g}" for mean in means]
+            writer.writerow(
+                [*(as_text(str(getattr(row, label))) for label in labels), len(metrics["reward"]), *numbers]
+            )

@@ -1,0 +1,152 @@
+"""From a study to its jobs. Every training and result is named by a hash of all that it depends on."""
+
+import hashlib
+import json
+import re
+from dataclasses import dataclass, field
+from functools import cache, reduce
+from importlib.metadata import version
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from agents.settings import SCHEME_DEFAULTS
+from startwin.config import Config, beside, compose
+from startwin.controllers import NAMES
+from startwin.studies.schema import REFERENCE, Study, Variation
+from startwin.trees import merge, nest
+from sumo_networks.errors import InputError
+from sumo_networks.site import load_site
+
+QUICK_EPISODES = 8
+QUICK_SETTINGS = {
+    "learner": {
+        "episodes": 42,
+        "updates": 150,
+        "side_by_side": 7,
+        "warm_up_slots": 0,
+        "validation_episodes": 12,
+        "validations": 3,
+    },
+    "optimiser": {"steps": 5, "calibration_episodes": 12},
+}
+
+
+@dataclass(frozen=True)
+class Row:
+    """One line of results.csv, before its numbers."""
+
+    site: str
+    variation: str
+    scheme: str
+    seed: int
+    sweep: str
+    value: int | float | str
+    result: str
+    """The name of the stored metrics."""
+    run: str | None
+    """The name of the training, if the scheme learns."""
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    result: str
+    config: Config
+    refine: int
+    episodes: int
+
+
+@dataclass
+class Job:
+    """One controller under one seed: its training if it learns, then its evaluations."""
+
+    title: str
+    controller: str
+    config: Config
+    run: str | None
+    evaluations: dict[str, Evaluation] = field(default_factory=dict)
+
+
+def shortened(study: Study) -> Study:
+    return study.model_copy(update={"seeds": study.seeds[:1], "episodes": QUICK_EPISODES})
+
+
+def plan(study: Study, path: Path, quick: bool) -> tuple[list[Row], list[Job]]:
+    """Every setting is validated here, before anything runs."""
+    site_digest = cache(lambda site: load_site(site).digest)
+    names = [load_site(site).info.name for site in study.sites]
+    if len(set(names)) < len(names):
+        raise InputError(f"{path}: two sites have the same name. Build one again with another --name.")
+
+    def digest(config: Config, *more: Any, ignoring: str) -> str:
+        content = config.model_dump(mode="json", exclude={"site", "more_sites", ignoring})
+        sites = [site_digest(site) for site in (config.site, *config.more_sites)]
+        return hashlib.sha256(
+            json.dumps([version("startwin"), content, sites, more], sort_keys=True).encode()
+        ).hexdigest()[:20]
+
+    rows: list[Row] = []
+    jobs: dict[str, Job] = {}
+    for (site, site_name), variation, scheme, seed in product(
+        zip(study.sites, names, strict=True), study.all_variations, study.schemes, study.seeds
+    ):
+        if not variation.covers(scheme):
+            continue
+        controller, refine, identity = _parse_scheme(scheme, path)
+        learns = controller in SCHEME_DEFAULTS
+        layers = [
+            {"preset": study.preset},
+            study.set,
+            *(item.set for item in study.adjust if item.covers(scheme)),
+            variation.set,
+        ]
+        own = {"site": site, "seed": seed, "agent": controller if learns else "hcsac"}
+        asked = reduce(merge, map(nest, layers))
+        if fixed := asked.keys() & own.keys():
+            raise InputError(
+                f"{path}: '{fixed.pop()}' comes from the study's sites, seeds and schemes, and cannot be set."
+            )
+        config = compose(merge(asked | own, QUICK_SETTINGS if quick else {}), source=str(path))
+        key = digest(config, identity, ignoring="optimiser")
+        title = f"{controller}, seed {seed}, {variation.name}, on {site_name}"
+        job = jobs.setdefault(key, Job(title, controller, config, key if learns else None))
+        for sweep, value, changes in _points(study, variation, scheme, path):
+            point = config.changed(changes, f"{path}, sweep '{sweep}'")
+            result = digest(point, key, refine, study.episodes, ignoring="learner")
+            job.evaluations[result] = Evaluation(result, point, refine, study.episodes)
+            rows.append(Row(site_name, variation.name, scheme, seed, sweep, value, result, job.run))
+    # The longest first, so that no core idles at the end.
+    return rows, sorted(jobs.values(), key=lambda job: -job.config.learner.updates * bool(job.run))
+
+
+def _parse_scheme(scheme: str, path: Path) -> tuple[str, int, str]:
+    """The controller, its refining steps, and what identifies its code."""
+    match = re.fullmatch(r"(.*?)(?:\+refine(\d+))?", scheme, re.DOTALL)
+    assert match is not None
+    name, refine = match[1], int(match[2] or 0)
+    if ".py:" in name:
+        file, _, class_name = name.rpartition(":")
+        source = (path.parent / file).resolve()
+        return f"{source}:{class_name}", refine, class_name + hashlib.sha256(source.read_bytes()).hexdigest()
+    if name not in SCHEME_DEFAULTS and name not in NAMES:
+        raise InputError(f"{path}: '{name}' is no scheme. Choose from {', '.join([*SCHEME_DEFAULTS, *NAMES])}.")
+    return name, refine, name
+
+
+def _points(
+    study: Study, variation: Variation, scheme: str, path: Path
+) -> list[tuple[str, int | float | str, dict[str, Any]]]:
+    points: list[tuple[str, int | float | str, dict[str, Any]]] = [(REFERENCE, "", {})]
+    for sweep in (sweep for sweep in study.sweeps if variation.swept and sweep.covers(scheme)):
+        for key in (
+            key
+            for key in sweep.keys
+            if key.split(".")[0] in ("learner", "vary", "preset", "agent", "seed", "more_sites")
+        ):
+            raise InputError(f"{path}: a sweep only evaluates, so it cannot change '{key}'. Use [[variations]].")
+        values = [beside(value, path) if sweep.keys == ("site",) else value for value in sweep.values]
+        points += [
+            (sweep.name, shown, dict.fromkeys(sweep.keys, value))
+            for shown, value in zip(sweep.values, values, strict=True)
+        ]
+    return points

@@ -1,0 +1,66 @@
+"""Running a study to its end."""
+
+import shutil
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from startwin.runs import package_versions
+from startwin.studies.jobs import is_finished
+from startwin.studies.outputs import write_outputs
+from startwin.studies.plan import plan, shortened
+from startwin.studies.schema import read_study, study_path
+from startwin.studies.store import STUDY_FILE, Manifest, Store
+from startwin.studies.workers import on_dask, on_processes, usable_cores
+from startwin.terminal import progress, tell
+from sumo_networks.errors import InputError, StartwinError
+from sumo_networks.site import load_site
+from sumo_networks.storage import require_unused
+
+LOCK_FILE = ".lock"
+
+
+def run_study(name: str, out: Path, quick: bool = False, jobs: int | None = None, scheduler: str | None = None) -> bool:
+    """Do whatever `out` does not hold yet, and write the outputs. Returns whether every job succeeded."""
+    if jobs and scheduler:
+        raise InputError("--jobs counts local processes; with --scheduler, the cluster decides. Give one of them.")
+    path = study_path(name)
+    study = shortened(read_study(path)) if quick else read_study(path)
+    rows, all_jobs = plan(study, path, quick)
+    credits = " ".join(sorted({load_site(site).info.attribution for site in study.sites}))
+    manifest, store = Manifest(study, quick, rows, credits, package_versions(), {}), Store(out.resolve())
+    if (out / STUDY_FILE).is_file():
+        if quick and not store.load_manifest().quick:
+            raise InputError(f"{out} holds a full study, whose tables a smoke run would replace. Choose another --out.")
+    elif not (out / LOCK_FILE).exists():
+        require_unused(out)
+    out.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(out / LOCK_FILE).acquire(timeout=0)
+    except Timeout:
+        raise InputError(f"Another study is running in {out}.") from None
+    with lock:
+        store.save_manifest(manifest)
+        (out / "results.csv").unlink(missing_ok=True)  # It describes the study as it was.
+        todo, failures = [job for job in all_jobs if not is_finished(job, store)], {}
+        tell(f"{len(all_jobs)} jobs, of which {len(all_jobs) - len(todo)} are finished already.")
+        outcomes = (
+            on_dask(todo, store, scheduler)
+            if scheduler
+            else on_processes(todo, store, min(jobs or usable_cores(), usable_cores()))
+        )
+        with closing(outcomes), progress("Jobs", len(todo)) as advance:
+            for job, error in outcomes:
+                if error and not is_finished(job, store):
+                    failures[job.title] = (
+                        str(error) if isinstance(error, StartwinError) else f"{type(error).__name__}: {error}"
+                    )
+                    tell(f"Failed: {job.title}. {failures[job.title]}")
+                advance(note=job.title)
+        for leftover in store.run_folder("").glob(".*"):  # Trainings that were cut short.
+            shutil.rmtree(leftover, ignore_errors=True)
+        store.save_manifest(replace(manifest, failures=failures))
+        print(write_outputs(out))
+    return not failures

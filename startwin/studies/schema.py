@@ -1,0 +1,147 @@
+"""What a study file may say."""
+
+import re
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from startwin.config import beside, read_toml
+from sumo_networks.schema import Schema
+from sumo_networks.site import BUILT_IN
+
+REFERENCE, BASE = "reference", "base"
+SHIPPED = {"paper": Path(__file__).parent.parent / "data" / "paper.toml"}
+MetricName = Literal["secrecy_mbps", "delay_slots", "sop", "ssr", "energy_j", "dropped_packets", "reward"]
+HEADLINE: tuple[MetricName, ...] = ("secrecy_mbps", "delay_slots", "sop", "ssr")
+
+
+def _plain(name: str) -> str:
+    if not re.fullmatch(r"\w[\w .+-]*", name):
+        raise ValueError(f"'{name}' also names files, so it may hold only letters, digits, spaces and . + - _")
+    return name
+
+
+Name = Annotated[str, AfterValidator(_plain)]
+
+
+class Part(Schema):
+    schemes: tuple[str, ...] = ()
+    """The schemes that it applies to; by default all."""
+
+    def covers(self, scheme: str) -> bool:
+        return not self.schemes or scheme in self.schemes
+
+
+class Adjustment(Part):
+    set: dict[str, Any]
+
+
+class Variation(Part):
+    """Trained again under other settings."""
+
+    name: Name
+    set: dict[str, Any] = {}
+    swept: bool = True
+
+
+class Sweep(Part):
+    """The trained policies, evaluated while `keys` take each of `values`."""
+
+    name: Name
+    keys: tuple[str, ...] = Field(min_length=1)
+    values: tuple[int | float | str, ...] = Field(min_length=1)
+    label: str = ""
+    """For the axis, with its unit."""
+
+
+class Exhibit(Part):
+    name: Name
+    title: str = ""
+    note: str = ""
+    variation: str = BASE
+
+
+class TableSpec(Exhibit):
+    sweeps: tuple[str, ...] = ()
+    """Rows for each point of these sweeps, besides the reference point."""
+    utility: Literal["reference", "sweeps"] | None = None
+    published: dict[str, tuple[float, ...]] = {}
+    """For a row's name: secrecy, delay, SOP, SSR and perhaps utility, to show beside ours."""
+
+
+class FigureSpec(Exhibit):
+    kind: Literal["sweep", "learning", "utility"] = "sweep"
+    sweep: str = ""
+    metrics: tuple[MetricName, ...] = Field(HEADLINE, min_length=1)
+    published: dict[str, tuple[tuple[float, float], ...] | float] = {}
+    """For a scheme: (x, y) points, or its utility."""
+
+
+class Study(Schema):
+    name: str = ""
+    about: str = ""
+    schemes: tuple[str, ...] = Field(min_length=1)
+    """Learning schemes, other controllers' names or FILE.py:Class, each perhaps with "+refine10". Others are compared with the first."""
+    seeds: tuple[int, ...] = Field((0, 1, 2), min_length=1)
+    sites: tuple[str, ...] = Field((BUILT_IN,), min_length=1)
+    preset: str = "urban"
+    episodes: int = Field(100, ge=2, le=100_000)
+    """Test episodes at each point."""
+    set: dict[str, Any] = {}
+    adjust: tuple[Adjustment, ...] = ()
+    variations: tuple[Variation, ...] = ()
+    sweeps: tuple[Sweep, ...] = ()
+    utility_sweeps: dict[MetricName, str] = {}
+    """The sweep under which each metric's area is taken, for eq. 82."""
+    tables: tuple[TableSpec, ...] = ()
+    figures: tuple[FigureSpec, ...] = ()
+
+    @property
+    def all_variations(self) -> tuple[Variation, ...]:
+        return Variation(name=BASE), *self.variations
+
+    def sweep(self, name: str) -> Sweep:
+        return next(sweep for sweep in self.sweeps if sweep.name == name)
+
+    @model_validator(mode="after")
+    def _check_names(self) -> Self:
+        exhibits: tuple[Exhibit, ...] = (*self.tables, *self.figures)
+        variations, sweeps = [item.name for item in self.all_variations], [item.name for item in self.sweeps]
+        lists = [
+            self.schemes,
+            self.seeds,
+            self.sites,
+            variations,
+            [REFERENCE, *sweeps],
+            [item.name for item in exhibits],
+        ]
+        for names in (*lists, *(sweep.values for sweep in self.sweeps)):
+            for name in (name for name, count in Counter(names).items() if count > 1):
+                raise ValueError(f"'{name}' is named twice")
+        parts: tuple[Part, ...] = (*self.adjust, *self.variations, *self.sweeps, *exhibits)
+        used_sweeps = [*self.utility_sweeps.values(), *(name for table in self.tables for name in table.sweeps)]
+        used_sweeps += [figure.sweep for figure in self.figures if figure.kind == "sweep"]
+        for kind, used, known in (
+            ("schemes", [name for part in parts for name in part.schemes], self.schemes),
+            ("variations", [exhibit.variation for exhibit in exhibits], variations),
+            ("sweeps", used_sweeps, sweeps),
+        ):
+            for name in (name for name in used if name not in known):
+                raise ValueError(f"'{name}' is not among the study's {kind}: {', '.join(known)}")
+        by_area = any(t.utility == "sweeps" for t in self.tables) or any(f.kind == "utility" for f in self.figures)
+        if by_area and self.utility_sweeps.keys() != {*HEADLINE}:
+            raise ValueError(f"utility_sweeps must name a sweep for each of {', '.join(HEADLINE)}")
+        return self
+
+
+def study_path(name: str) -> Path:
+    return SHIPPED.get(name, Path(name))
+
+
+def read_study(path: Path) -> Study:
+    study = Study.parse(read_toml(path), str(path))
+    return study.model_copy(
+        update={"name": study.name or path.stem, "sites": tuple(beside(site, path) for site in study.sites)}
+    )

@@ -1,0 +1,82 @@
+"""Metrics as people read them."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from rich import box
+from rich.table import Table
+
+from startwin.terminal import results
+
+if TYPE_CHECKING:
+    from startwin.evaluation import Result
+    from startwin.runs import Run
+    from twin.metrics import Estimate
+
+
+class Metric(NamedTuple):
+    title: str
+    unit: str
+    digits: int
+
+    @property
+    def label(self) -> str:
+        return f"{self.title} ({self.unit})"
+
+
+METRICS = {
+    "secrecy_mbps": Metric("Secrecy", "Mbit/s", 3),
+    "delay_slots": Metric("Delay", "slots", 2),
+    "sop": Metric("SOP", "share", 3),
+    "ssr": Metric("SSR", "share", 3),
+    "energy_j": Metric("Energy", "J", 0),
+    "dropped_packets": Metric("Dropped", "packets", 1),
+    "reward": Metric("Reward", "per slot", 2),
+}
+
+
+def plus_minus(value: "Estimate", digits: int) -> str:
+    if value.mean is None:
+        return "-"
+    return f"{value.mean:.{digits}f}" + ("" if value.ci95 is None else f" ± {value.ci95:.{digits}f}")
+
+
+def limits_verdict(result: "Result") -> str:
+    return ", ".join(METRICS[name].title for name in result.broken_limits) or "none"
+
+
+def describe(result: "Result") -> str:
+    traffic = "live" if result.live else "recorded"
+    episodes = f"{result.episodes} {traffic} test episode{'s' * (result.episodes > 1)}"
+    return f"{result.site_name}, preset {result.config.preset}, seed {result.config.seed}: {episodes}"
+
+
+def print_comparison(compared: Sequence["Result"]) -> None:
+    """A column for each controller, with 95% intervals over episodes."""
+    results.print(describe(compared[0]) + " (mean ± 95% interval)" * (compared[0].episodes > 1), soft_wrap=True)
+    table = Table("", box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for result in compared:
+        table.add_column(result.label, justify="right", overflow="fold")
+    for name, metric in METRICS.items():
+        table.add_row(metric.label, *(plus_minus(result[name], metric.digits) for result in compared))
+    table.add_row("Seats active", *(f"{result['active_share'].mean:.0%}" for result in compared))
+    table.add_row("Limits broken", *map(limits_verdict, compared))
+    results.print(table)
+
+
+def print_training(run: "Run") -> None:
+    """The validation of the policy that was kept, and whether it keeps the limits."""
+    means = run.best["validation"]
+    print(f"Kept the policy after {run.best['episodes']} episodes. On the validation episodes:")
+    limits = {} if run.config.vary else run.config.episode_limits
+    for name, metric in METRICS.items():
+        if means[name] is not None:
+            verdict = (
+                f"  limit {limits[name]:g}: {'kept' if means[name] <= limits[name] else 'NOT MET'}"
+                if name in limits
+                else ""
+            )
+            print(f"  {metric.label:<18}{means[name]:>9.{metric.digits}f}{verdict}")
+    if any((means[name] or 0) > limit for name, limit in limits.items()):
+        print("A limit was not met: it is out of reach here, or the training was too short.")
+    print(f"Next: startwin eval {run.folder}")
