@@ -24,6 +24,8 @@ from twin.slot import applied_coefficients, gains_under, mean_over_active
 Frozen = Literal["path", "split", "phases", "surface"]
 """The control that one of Table 5's structural schemes does not learn."""
 FIXED_PATH_MPS = 8.0
+PROSPECT_PRIOR = 100.0
+"""An untrained actor already leans towards better prospects, so that its critics get to see them."""
 HIGH_OUTPUTS = PLACE_FEATURES + 4
 
 
@@ -54,6 +56,7 @@ def high_level_gaussian(outputs: Tensor, situation: Situation) -> tuple[Tensor, 
     """
     changes = (situation.places - situation.places[:, :1]).flatten(-2)
     scores = (changes @ outputs[..., :PLACE_FEATURES].flatten(-2)[..., None])[..., 0] * (24 / outputs.shape[-2])
+    scores = scores + PROSPECT_PRIOR * (situation.places[..., -1] - situation.places[:, :1, :, -1]).mean(dim=-1)
     reflect, transmit, _ = (situation.groups.means @ outputs[..., PLACE_FEATURES:]).unbind(dim=-2)
     pace, move_spread, beta_spread, _ = (reflect + transmit).unbind(dim=-1)
     move = 2 * pace.tanh().exp()[:, None] * (scores.softmax(dim=-1) @ PROBES.to(scores.device))
@@ -87,7 +90,7 @@ class HierarchicalPolicy(BeamPolicy):
 
     def decide(self, situation: Situation, settings: TwinSettings, generator: torch.Generator | None) -> Decision:
         state, groups, features, users = situation.state, situation.groups, situation.features, settings.vehicles.users
-        high, high_log_prob = squash(*high_level_gaussian(self.high(features, groups)[0][0], situation), generator)
+        high, high_log_prob = squash(high_level_gaussian(self.high(features, groups)[0][0], situation), generator)
         move_m, beta = to_move_m(high[:, :2], settings), to_beta(high[:, 2])
         if self.frozen == "path":
             move_m = move_m.new_tensor([FIXED_PATH_MPS * settings.episode.slot_s, 0]).expand_as(move_m)
@@ -96,7 +99,7 @@ class HierarchicalPolicy(BeamPolicy):
 
         own_share = groups.sides @ torch.stack([beta, 1 - beta], dim=-1)[..., None]
         outputs, hidden = self.low_beams(torch.cat([features, 2 * own_share - 1], dim=-1), groups)
-        weights, beam_log_prob = squash(*outputs[0].unbind(dim=-1), generator)
+        weights, beam_log_prob = squash(outputs[0].unbind(dim=-1), generator)
         phases = situation.given_phases
         if self.frozen not in ("phases", "surface"):
             phases = beam_phases(state, situation.strength, beta, weights, settings)
@@ -105,13 +108,13 @@ class HierarchicalPolicy(BeamPolicy):
         outputs = self.low_power(
             torch.cat([hidden[0], result_features(*gains, state.queue, settings)], dim=-1), groups
         )[0]
-        logits, power_log_prob = squash(*outputs[0, :, :users, :2].unbind(dim=-1), generator)
+        logits, power_log_prob = squash(outputs[0, :, :users, :2].unbind(dim=-1), generator)
         power_w = power_options(logits, state.active_users, settings)
         of_leader = (outputs[0, :, :users, 2:] * (power_w[1, ..., None] > 0)).sum(dim=1)
         with torch.no_grad():
             objective = Objective(state, 3, self.multipliers, 0.5, settings)
             shared, focused = objective.user_values(*gains, power_w / settings.radio.power_w).mean(dim=-1)
-        focus, focus_log_prob = squash(of_leader[:, 0] + (focused - shared).clamp(-2, 2), of_leader[:, 1], generator)
+        focus, focus_log_prob = squash((of_leader[:, 0] + (focused - shared).clamp(-2, 2), of_leader[:, 1]), generator)
 
         low_log_prob = torch.cat([beam_log_prob, power_log_prob, focus_log_prob[:, None]], dim=-1)
         log_probs = [high_log_prob.mean(dim=-1), mean_over_active(low_log_prob, low_level_mask(situation))]
@@ -137,7 +140,7 @@ class FlatPolicy(BeamPolicy):
 
     def sample(self, situation: Situation, generator: torch.Generator | None) -> tuple[Tensor, Tensor]:
         """Squashed outputs, and the two levels' mean log densities."""
-        outputs, log_prob = squash(*self.gaussian(situation), generator)
+        outputs, log_prob = squash(self.gaussian(situation), generator)
         levels = [log_prob[:, :3].mean(dim=-1), mean_over_active(log_prob[:, 3:], low_level_mask(situation))]
         return outputs, torch.stack(levels, dim=-1)
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from agents.flight_plan import capacity
 from agents.networks import Groups
 from twin.action import LOGIT_SCALE
 from twin.channel import mean_gains
@@ -17,13 +18,17 @@ from twin.scene import Scene
 from twin.settings import TwinSettings
 from twin.slot import SlotState
 
-CAR_FEATURES, STEADY_FEATURES, PLACE_FEATURES = 14, 8, 7
+CAR_FEATURES, STEADY_FEATURES, PLACE_FEATURES = 15, 8, 8
 INPUTS, RESULT_FEATURES = CAR_FEATURES + STEADY_FEATURES + PLACE_FEATURES, 7
 AFTER_FEATURES = STEADY_FEATURES + PLACE_FEATURES + 2
+LUCK = [0, 1, 2, 3, 5, STEADY_FEATURES, STEADY_FEATURES + 1, STEADY_FEATURES + 2]
+"""The features that no action can change: who is seated, and the direct links."""
 _BEARINGS = torch.arange(8) * math.pi / 4
 PROBES = torch.cat([torch.zeros(1, 2), torch.stack([_BEARINGS.cos(), _BEARINGS.sin()], dim=-1)])
 """Where the UAV could be in the next slot, as shares of its longest move: staying put, then eight bearings."""
-PROBE_BLUR = 0.4
+PROBE_BLUR = 0.3
+HORIZONS, PATIENCE = (3, 6), 0.8
+"""How many slots away the further places lie, and the discount for each slot of the way there."""
 LENGTH_SCALE_M = 200.0
 
 
@@ -77,14 +82,15 @@ def digest(observation: Observation, scene: Scene) -> Situation:
     side_overlap = overlap * same_side * is_user[:, None]
     spy_overlap = overlap * is_spy[:, None] * (same_side | (settings.radio.eavesdropper_side == "user"))
     cars = [
+        direct_snr,
+        spy_snr,
+        (2 * (direct_snr - spy_snr)).tanh(),
         side_overlap.amax(dim=-1),
         side_overlap.sum(dim=-1).log1p(),
         spy_overlap.amax(dim=-1).sqrt(),
-        direct_snr,
         beam_snr,
         least_snr,
         (direct_snr - beam_snr).tanh(),
-        (2 * (direct_snr - spy_snr)).tanh(),
         (4 * (best_snr - stubborn_spy_snr)).tanh(),
         stubborn_spy_snr,
         side_users / seated.clamp(min=1),
@@ -105,6 +111,7 @@ def digest(observation: Observation, scene: Scene) -> Situation:
         to_bs[..., :2].norm(dim=-1) / LENGTH_SCALE_M,
         to_car[..., :2].norm(dim=-1) / LENGTH_SCALE_M,
         (to_bs[..., 0] / 30).tanh() * (to_car[..., 0] / 30).tanh(),
+        _prospect(observation, probe_xyz_m, capacity(gain, state, settings), scene)[..., None],
     ]
 
     budget_j = settings.slot_energy_limit_j
@@ -128,6 +135,22 @@ def digest(observation: Observation, scene: Scene) -> Situation:
         room=(probe_xyz_m - uav_xyz_m).norm(dim=-1) / max(settings.max_move_m, 1e-9),
         goes_on=torch.full_like(active[:, 0], observation.slot < slots - 1),
     )
+
+
+def _prospect(observation: Observation, probe_xyz_m: Tensor, at_probes: Tensor, scene: Scene) -> Tensor:
+    """The best discounted capacity within a few slots' flight of each probe: [batch, probes].
+
+    A street corner is a local optimum, so the probes alone would never lead away from it.
+    """
+    settings, users = scene.settings, scene.settings.vehicles.users
+    uav_xyz_m, car_xyz_m = observation.uav_xyz_m[:, None], observation.vehicle_xyz_m[:, None, :users]
+    moves_m = torch.cat([PROBES[1:] * (slots * settings.max_move_m) for slots in HORIZONS]).to(scene.device)
+    far_xyz_m = scene.within_area(uav_xyz_m, moves_m)
+    gain = mean_gains(scene.bs_xyz_m, far_xyz_m, car_xyz_m, scene.blocked(far_xyz_m, car_xyz_m), settings)
+    far = capacity(gain, observation.state, settings) * ~scene.crosses_tower(uav_xyz_m, far_xyz_m)
+    slots_away = (probe_xyz_m[:, :, None] - far_xyz_m[:, None]).norm(dim=-1) / max(settings.max_move_m, 1e-9)
+    gains = (PATIENCE**slots_away * (far[:, None] - at_probes[..., None])).amax(dim=-1).clamp(min=0)
+    return (at_probes + gains) / 4
 
 
 def _stack(features: list[Tensor]) -> Tensor:

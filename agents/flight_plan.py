@@ -5,16 +5,26 @@ import math
 import torch
 from torch import Tensor
 
-from twin.channel import mean_gains
+from twin.channel import Links, mean_gains
 from twin.environment import Observation
 from twin.queues import delay_slots
 from twin.scene import Scene
-from twin.slot import mean_over_active
+from twin.settings import TwinSettings
+from twin.slot import SlotState, mean_over_active
 from twin.uav import flight_energy_j
 
-BEARINGS, HORIZON_SLOTS, DISCOUNT = 16, 6, 0.85
-SNR_WEIGHT, QUEUE_WEIGHT, WORTH = 1.0, 0.1, 1.5
+BEARINGS, HORIZON_SLOTS, DISCOUNT = 16, 6, 0.8
+SNR_WEIGHT, QUEUE_WEIGHT, WORTH = 5.0, 0.1, 1.5
 SPEEDS = 41
+
+
+def capacity(gain: Links, state: SlotState, settings: TwinSettings) -> Tensor:
+    """The users' queue-weighted capacity from each place, by mean gains. Shapes: [batch, places, ...] -> [batch, places]."""
+    users, radio = settings.vehicles.users, settings.radio
+    beams = gain.feeder[..., None] * gain.air[..., :users] * (settings.surface.elements**2 / users)
+    snr = (gain.direct[..., :users] + beams) * (SNR_WEIGHT * radio.power_w / radio.noise_w)
+    urgency = 1 + QUEUE_WEIGHT * delay_slots(state.queue, settings.service).clamp(max=40)
+    return mean_over_active(urgency[:, None] * snr.log1p(), state.active_users[:, None])
 
 
 class FlightPlan:
@@ -57,7 +67,7 @@ class FlightPlan:
     def _worth(self, observation: Observation) -> Tensor:
         """The users' queue-weighted capacity from each waypoint, by mean gains: [episodes, bearings, distances]."""
         scene, settings = self._scene, self._scene.settings
-        users, active = settings.vehicles.users, observation.state.active_users
+        users = settings.vehicles.users
         car_xyz_m, last = observation.vehicle_xyz_m, self._last if observation.slot else None
         if last is not None:  # Where the cars will be in the next slot.
             car_xyz_m = car_xyz_m + (car_xyz_m - last.vehicle_xyz_m) * last.active[..., None]
@@ -65,10 +75,7 @@ class FlightPlan:
         uav_xyz_m = observation.uav_xyz_m[:, None]
         places = scene.within_area(uav_xyz_m, self._offsets_m.flatten(0, 1))
         gain = mean_gains(scene.bs_xyz_m, places, car_xyz_m, scene.blocked(places, car_xyz_m), settings)
-        beams = gain.feeder[..., None] * gain.air * (settings.surface.elements**2 / users)
-        snr = (gain.direct + beams) * (SNR_WEIGHT * settings.radio.power_w / settings.radio.noise_w)
-        urgency = 1 + QUEUE_WEIGHT * delay_slots(observation.queue, settings.service)
-        worth = WORTH * mean_over_active(urgency[:, None] * snr.log1p(), active[:, None])
+        worth = WORTH * capacity(gain, observation.state, settings)
         short_m = self._offsets_m.flatten(0, 1).norm(dim=-1) - (places - uav_xyz_m).norm(dim=-1)
         worth = worth - 1e3 * scene.crosses_tower(uav_xyz_m, places) - 1e-3 * short_m
         return worth.unflatten(-1, self._offsets_m.shape[:2])

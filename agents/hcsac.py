@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from agents.actors import BeamPolicy
-from agents.features import AFTER_FEATURES, Situation, after_features, probe_weights
+from agents.features import AFTER_FEATURES, LUCK, Situation, after_features, probe_weights
 from agents.learner import VALUE_SCALE, Descent, Learner, Setup, Temperatures, follow, frozen_copy
 from agents.multipliers import Multipliers, relative_costs, relative_errors
 from agents.networks import CarNetwork, Groups
@@ -53,6 +53,7 @@ class Sample:
 class Critics(nn.Module):
     def __init__(self, width: int, generator: torch.Generator) -> None:
         super().__init__()
+        self.luck_network = CarNetwork(len(LUCK), width, 1, 1, generator)
         self.network = CarNetwork(AFTER_FEATURES, width, 2, 2, generator, copies=2)
 
     def forward(self, after: Aftermath) -> Tensor:
@@ -60,6 +61,17 @@ class Critics(nn.Module):
         level, slope = self.network(after.features, after.groups)[0].unbind(dim=-1)
         delay = after.features[..., -2]
         return VALUE_SCALE * after.goes_on * mean_over_active(level + slope * delay, after.groups.users[..., 0])
+
+    def luck(self, situation: Situation) -> Tensor:
+        """The part of a slot's reward that the direct links explain: [batch].
+
+        No action changes those links, so leaving this part out of W changes no gradient of the actors. It removes most
+        of the noise under which the worth of the UAV's position would be lost.
+        """
+        state = situation.state
+        groups = Groups.of(torch.ones_like(state.active), state.active, state.queue.shape[-1])
+        each = self.luck_network(situation.features[..., LUCK], groups)[0][0, ..., 0]
+        return VALUE_SCALE * mean_over_active(each, groups.users[..., 0])
 
 
 def aftermath(
@@ -125,7 +137,8 @@ class HcSac(Learner):
 
         with torch.no_grad():
             target = soft_value(self._targets, reaches)  # Eq. 57, with the exact reward.
-        critic_loss = ((self._critics(sample.before) - target) * sample.before.goes_on).square().mean()  # Eq. 58.
+        errors = self._critics(sample.before) + self._critics.luck(situation) - target
+        critic_loss = (errors * sample.before.goes_on).square().mean()  # Eq. 58.
         self._critic_descent.step(critic_loss, progress)
         sharpness = SHARPNESS[0] * (SHARPNESS[1] / SHARPNESS[0]) ** progress
         actor_loss = -soft_value(self._critics, smooth_indicator(sharpness)).mean()  # Eq. 59.

@@ -51,8 +51,8 @@ class RawPolicy(Policy):
 
     def sample(self, seen: Tensor, generator: torch.Generator | None) -> tuple[Tensor, Tensor]:
         """Squashed outputs, and their joint log density [batch, 1]."""
-        high, high_log_prob = squash(*self.high(seen)[0].chunk(2, dim=-1), generator)
-        low, low_log_prob = squash(*self.low(torch.cat([seen, high], dim=-1))[0].chunk(2, dim=-1), generator)
+        high, high_log_prob = squash(self.high(seen)[0].chunk(2, dim=-1), generator)
+        low, low_log_prob = squash(self.low(torch.cat([seen, high], dim=-1))[0].chunk(2, dim=-1), generator)
         return torch.cat([high, low], dim=-1), (high_log_prob.sum(dim=-1) + low_log_prob.sum(dim=-1))[:, None]
 
     def to_action(self, seen: Tensor, outputs: Tensor, settings: TwinSettings) -> Action:

@@ -58,8 +58,9 @@ def gaussian_log_prob(noise: Tensor, log_std: Tensor) -> Tensor:
     return -0.5 * noise.square() - 0.5 * math.log(2 * math.pi) - log_std
 
 
-def squash(mean: Tensor, spread: Tensor, generator: torch.Generator | None) -> tuple[Tensor, Tensor]:
-    """Sample a tanh-squashed Gaussian, and give its log density. Without a generator, squash the mean."""
+def squash(gaussian: Sequence[Tensor], generator: torch.Generator | None) -> tuple[Tensor, Tensor]:
+    """Sample and squash a (mean, spread) pair, and give the log density. Without a generator, squash the mean."""
+    mean, spread = gaussian
     if generator is None:
         return mean.tanh(), torch.zeros_like(mean)
     log_std = log_std_of(spread)

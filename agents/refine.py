@@ -17,11 +17,10 @@ from twin.action import Action
 from twin.environment import Observation, Twin
 from twin.slot import applied_coefficients, gains_under
 
-SHARPNESS = (2.0, 8.0)
+SHARPNESS = (1.0, 6.0)
 MOMENTUM, MEMORY = 0.7, 0.9
 LEAST_SHARE = 2e-3
 CALIBRATION_ROUNDS, CALIBRATION_STEPS, QUEUE_GAIN, CLOSE_ENOUGH = 6, 10, 120.0, 0.004
-MODE = 0
 
 
 def refine(action: Action, objective: Objective, steps: int, step_size: float) -> Action:
@@ -44,8 +43,6 @@ def refine(action: Action, objective: Objective, steps: int, step_size: float) -
         )
 
     shares = action.power_w / settings.radio.power_w
-    if MODE:
-        shares, _ = objective.best_shares(*gains(action.beta, action.phases))
     point = torch.cat(
         [action.beta[:, None].logit(1e-3), action.phases.flatten(1), (shares + LEAST_SHARE).log()], dim=-1
     )

@@ -26,7 +26,7 @@ class LearnerSettings(Schema):
     """Width of the networks. HC-SAC's high-level actor and critics are half as wide."""
     learning_rate: float = Field(5e-3, gt=0, le=1)
     """Adam's peak rate; it falls along a cosine."""
-    discount: float = Field(0.8, ge=0, lt=1)
+    discount: float = Field(0.95, ge=0, lt=1)
     """Discount factor, zeta."""
     target_rate: float = Field(0.03, gt=0, le=1)
     """Soft update coefficient of the target networks, rho."""
@@ -52,7 +52,7 @@ class LearnerSettings(Schema):
 class OptimiserSettings(Schema):
     steps: int = Field(150, ge=1, le=100_000)
     """Gradient steps in each of `lyapunov`'s slots."""
-    step_size: float = Field(0.2, gt=0, le=3)
+    step_size: float = Field(0.25, gt=0, le=3)
     """Adam's rate in those steps, and in those of `--refine`."""
     drift_weight: float = Field(0.5, ge=0)
     """The drift term: how many more slots a backlog is expected to last for each slot of delay that it holds."""
@@ -78,9 +78,9 @@ _TABLE_4 = {
 _UNCONSTRAINED = {"max_multiplier": 0}
 SCHEME_DEFAULTS: dict[str, dict[str, Any]] = {
     "hcsac": {},
-    "sac": {**_UNCONSTRAINED, "learning_rate": 2e-3, "low_entropy": -1.0},
-    "ppo": {**_UNCONSTRAINED, "learning_rate": 1e-3},
-    "ddpg": {**_UNCONSTRAINED, "learning_rate": 2e-3},
+    "sac": {**_UNCONSTRAINED, "discount": 0.8, "low_entropy": -1.0},
+    "ppo": {**_UNCONSTRAINED, "discount": 0.8, "learning_rate": 5e-4},
+    "ddpg": {**_UNCONSTRAINED, "discount": 0.8},
     "hcsac-paper": {**_UNCONSTRAINED, **_TABLE_4},
     "hcsac-flat": {},
     "hcsac-unconstrained": _UNCONSTRAINED,

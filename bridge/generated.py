@@ -18,6 +18,7 @@ CARS_PER_SEAT = 3
 MIN_WALK_M = 150.0
 WALK_ATTEMPTS = 20
 BEYOND_EDGE_M = 10.0
+IDLE_S = 180
 
 
 def car_count(site: Site, vehicles: VehicleSettings) -> int:
@@ -44,14 +45,13 @@ class GeneratedDemand:
         self._edges = list(self._spans)
         self._weights = list(accumulate(end - start for start, end in self._spans.values()))
         self._turns = {edge: [to for to in roads.successors[edge] if to in self._spans] for edge in self._edges}
-        self._seed = self._added = 0
+        self._seed, self._added, self._time_s = 0, 0, 0.0
 
     def begin(self, sumo: Sumo, episode: Episode) -> None:
         self._seed, self._added = int(episode.rng("traffic").integers(2**62)), 0
         options = {
             "net-file": self._net,
             "seed": self._seed % 2**31,
-            "begin": self._seed % 3600,  # Or every episode would meet the traffic lights in the same phase.
             "step-length": self._step_s,
             "max-depart-delay": 5,
             "ignore-junction-blocker": 10,
@@ -60,6 +60,10 @@ class GeneratedDemand:
             "default.speeddev": 0,
         }
         sumo.load([f"--{name}={value}" for name, value in options.items()])
+        # Idle first, or every episode would meet the traffic lights in the same phase. SUMO's --begin cannot do this:
+        # over TraCI, a reloaded simulation runs on to the previous one's beginning before it listens.
+        self._time_s = round(self._step_s * math.ceil((1 + self._seed % IDLE_S) / self._step_s), 3)
+        sumo.api.simulationStep(self._time_s)
         self._run(sumo.api, math.ceil(self._clock.warm_up_s / self._step_s))
 
     def advance(self, sumo: Sumo) -> None:
@@ -69,7 +73,8 @@ class GeneratedDemand:
         for _ in range(steps):
             for _ in range(self._cars - api.simulation.getMinExpectedNumber()):
                 self._add_car(api)
-            api.simulationStep()
+            self._time_s = round(self._time_s + self._step_s, 3)
+            api.simulationStep(self._time_s)
 
     def _add_car(self, api: Any) -> None:
         # Each car has its own stream, so that a longer episode begins like a shorter one.

@@ -19,7 +19,7 @@
                 <entry color="#D9D7D0"/>
             </colorScheme>
         </junctions>
-        <pois poiTextParam="text" poi_minSize="0" poiText_show="1" poiText_size="62" poiText_color="#1B2430"
+        <pois poiTextParam="text" poi_minSize="0" poiText_show="1" poiText_size="66" poiText_color="#1B2430"
               poiText_bgColor="128,0,0,0" poiText_constantSize="1"/>
         <polys poly_minSize="0"/>
         <legend showSizeLegend="1"/>

@@ -51,7 +51,10 @@ class Overlay:
                 stale.discard(self._draw_link(f"link{index}", link))
             for car in view.cars:
                 stale.discard(self._draw_symbol(f"car{car.name}", car.kind, car.kind, car.xy_m, 1.15))
+                self._write(f"car{car.name}", car.name, *(np.array(car.xy_m) / self._unit_m + (2.8, 2.2)))
             for name in stale:
+                if name in self._texts:
+                    self._sumo.api.poi.setParameter(name, "text", "")
                 self._shapes.remove(name)
                 self._sumo.api.polygon.remove(name)
             if len(set(view.trail_xy_m)) > 1:
@@ -79,7 +82,8 @@ class Overlay:
         self._draw_symbol("bs", "bs", "ink", info.bs_xy_m, 1.4)
         self._write("title", self._title[:34], 123, 95)
         self._write("credit", info.attribution, 50, -2.5)
-        corners = info.frame.to_net(np.array([[-2, -5], [103 + 100 * PANEL_SHARE, 102]]) * unit_m)
+        # SUMO fits this into the window's height, and a wide window shows the panel too.
+        corners = info.frame.to_net((np.array([[-2, -6], [106, 102]]) + (50 * PANEL_SHARE, 0)) * unit_m)
         self._sumo.api.gui.setBoundary(_VIEW, *corners.flat)
 
     def _draw_legend(self) -> None:
@@ -95,7 +99,7 @@ class Overlay:
 
     def _draw_link(self, name: str, link: Link, layer: int = _LINKS) -> str:
         direct = link.kind == "direct"
-        width_m = self._unit_m * (0.2 if direct else 0.3 if link.blocked else 0.45)
+        width_m = self._unit_m * (0.22 if direct else 0.32 if link.blocked else 0.45)
         ends = np.array([link.start, link.end])
         outline = _dashes(ends, width_m, 1.2 * self._unit_m) if link.blocked else _ribbon(ends, width_m)
         return self._draw_shape(name, outline, link.kind, layer, alpha=110 if direct and link.blocked else 255)
@@ -120,8 +124,10 @@ class Overlay:
     def _write(self, name: str, text: str, x: float, y: float) -> None:
         """Text is a transparent POI whose parameter the settings file shows."""
         pois = self._sumo.api.poi
-        if name not in self._texts:
-            place = self._site.info.frame.to_net(np.array([x, y]) * self._unit_m)
+        place = self._site.info.frame.to_net(np.array([x, y - 1.9]) * self._unit_m)  # The text sits above its POI.
+        if name in self._texts:
+            pois.setPosition(name, *place)
+        else:
             pois.add(name, *place, color=(0, 0, 0, 0), layer=_TEXT)
             self._texts.add(name)
         pois.setParameter(name, "text", text)

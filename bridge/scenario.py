@@ -49,7 +49,8 @@ class ScenarioDemand:
 
     def record(self, sumo: Sumo) -> Cars:
         """The whole period, or as much of it as has vehicles."""
-        reader, slots = self.reader(sumo), []
+        reader = self.reader(sumo)
+        slots: list[Cars] = []
         with sumo.guard():
             self._go_to(sumo, 0)
             reader.subscribe(sumo.api)

@@ -16,7 +16,7 @@ class Windows:
     """Windows do not overlap, and are dealt to the splits in turn, so splits share no traffic."""
 
     def __init__(self, run: Cars, vehicles: VehicleSettings, slots: int) -> None:
-        self._run, self._slots = run, slots
+        self.run, self._slots = run, slots
         users, spies, either = ((run.number & roles > 0).sum(axis=1) for roles in (MAY_USE, MAY_SPY, MAY_USE | MAY_SPY))
         seated_users = np.minimum(users, vehicles.users)
         seated_spies = np.minimum(np.minimum(spies, vehicles.eavesdroppers), either - seated_users)
@@ -52,4 +52,4 @@ class Windows:
 
     def trace(self, episode: Episode) -> Cars:
         start = self.start(episode)
-        return self._run[start : start + self._slots]
+        return self.run[start : start + self._slots]

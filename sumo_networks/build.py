@@ -120,7 +120,7 @@ def _center(source: Source, cars_xy_m: NDArray | None, outlines: Outlines, optio
 
 
 def _inside(xy_m: NDArray, size_m: float) -> NDArray[np.bool_]:
-    return ((xy_m >= 0) & (xy_m <= size_m)).all(axis=-1)
+    return np.asarray(((xy_m >= 0) & (xy_m <= size_m)).all(axis=-1))
 
 
 def _require_roads(road_m: float, source: Source, path: Path) -> None:

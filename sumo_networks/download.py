@@ -2,13 +2,13 @@
 
 import http.client
 import shutil
-import time
 import urllib.error
 import urllib.parse
 import urllib.request
 from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
+from time import sleep
 
 from sumo_networks.errors import InputError
 from sumo_networks.location import local_frame
@@ -48,6 +48,6 @@ def download_osm(query: str, server: str, path: Path, tell: Callable[[str], None
             if error.code not in _BUSY or attempt == ATTEMPTS or pause_s > MAX_PAUSE_S:
                 raise InputError(f"{problem} Try later, or name another with --server.") from None
             tell(f"{problem} Trying again in {pause_s:g} s.")
-            time.sleep(pause_s)
+            sleep(pause_s)
         except (urllib.error.URLError, http.client.HTTPException, ConnectionError, TimeoutError) as error:
             raise InputError(f"Could not download from {server} ({error}). Check the network, or --server.") from None

@@ -3,7 +3,7 @@
 from array import array
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import osmium
@@ -56,6 +56,7 @@ def read_osm(path: Path) -> OsmMap:
         )
     deleted = set() if kind == "pbf" else _deleted_in_editor(path)
     osm = OsmMap()
+    item: Any
     ids, places, refs = array("q"), array("i"), array("q")
     try:
         for item in osmium.FileProcessor(osmium.io.File(str(path.resolve()), kind), osmium.osm.OBJECT):

@@ -19,7 +19,9 @@ Weighted = tuple[NDArray[np.float64], NDArray[np.float64]]
 
 def along(lines: NDArray[np.object_], spacing_m: float = 10.0) -> Weighted:
     """Points along the lines, each weighted by the length that it stands for."""
-    xy, owner = shapely.get_coordinates(shapely.segmentize(lines, spacing_m), return_index=True)
+    xy, owner = shapely.get_coordinates(
+        shapely.segmentize(lines[shapely.length(lines) > 0], spacing_m), return_index=True
+    )
     same = owner[:-1] == owner[1:]
     return ((xy[:-1] + xy[1:]) / 2)[same], np.linalg.norm(np.diff(xy, axis=0), axis=1)[same]
 
@@ -32,7 +34,9 @@ def densest_center(traffic: Weighted, footprints: NDArray[np.object_], size_m: f
     edges = [np.arange(start, stop + cell_m, cell_m) for start, stop in zip(low, high, strict=True)]
 
     def in_each_square(points: NDArray, weights: NDArray) -> NDArray:
-        sums = np.pad(np.histogram2d(*points.T, bins=edges, weights=weights)[0].cumsum(0).cumsum(1), (1, 0))
+        sums = np.pad(
+            np.histogram2d(points[:, 0], points[:, 1], bins=edges, weights=weights)[0].cumsum(0).cumsum(1), (1, 0)
+        )
         totals = sums[cells:, cells:] - sums[:-cells, cells:] - sums[cells:, :-cells] + sums[:-cells, :-cells]
         return totals.clip(min=0) / max(totals.max(), 1e-9)
 

@@ -14,6 +14,8 @@ from twin.surface import side_amplitudes
 WEIGHT_RANGE = 2.5
 ALIGNING_ROUNDS, NULLING_ROUNDS = 3, 2
 MAX_NULLING_STEP = 3.0
+CRUMB = 0.024
+"""As a fraction of an equal share of the power."""
 
 
 @dataclass(frozen=True)
@@ -40,9 +42,12 @@ class Choice:
 
 
 def power_options(logits: Tensor, active_users: Tensor, settings: TwinSettings) -> Tensor:
-    shared_w = to_power_w(logits, active_users, settings)
+    """The two options of a `Choice`. A softmax never reaches 0, and even a crumb drowns a near user, so crumbs are cut."""
+    full_w = settings.radio.power_w
+    shared_w = (to_power_w(logits, active_users, settings) - CRUMB * full_w / logits.shape[-1]).clamp(min=0)
+    shared_w = shared_w * (full_w / shared_w.sum(dim=-1, keepdim=True).clamp(min=1e-6 * full_w))
     leader = torch.nn.functional.one_hot(shared_w.argmax(dim=-1), shared_w.shape[-1]) * active_users
-    return torch.stack([shared_w, leader * settings.radio.power_w])
+    return torch.stack([shared_w, leader * full_w])
 
 
 def beam_size(settings: TwinSettings) -> int:

@@ -41,7 +41,7 @@ def train(
     from startwin.config import Scenario, parse_range
 
     require_unused(out)
-    first, *others = sites or [None]
+    first, others = (sites[0], sites[1:]) if sites else (None, [])
     ranges = dict(map(parse_range, vary or ()))
     config = Scenario(preset, config_file, first, seed, sets or ()).resolve(
         agent=agent, more_sites=others or None, vary=ranges

@@ -1,6 +1,7 @@
 """Maps over the roads for one slot: received power, and where an eavesdropper would succeed."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -22,9 +23,9 @@ def save_coverage(scene: Scene, step: Step, view: View, title: str, path: Path) 
     xy_m = xy_m[((xy_m >= 0) & (xy_m <= site.info.size_m)).all(axis=1)]
     xy_m = xy_m[np.unique(np.floor(xy_m / cell_m), axis=0, return_index=True)[1]]
     found = coverage(scene, step, torch.tensor(xy_m, dtype=torch.float32, device=scene.device))
-    power = {"cmap": "viridis", "vmin": noise_dbm - 30, "vmax": noise_dbm + 30}
+    power = {"cmap": "viridis", "vmin": noise_dbm - 50, "vmax": noise_dbm + 25}
     power_label = f"Mean received power (dBm); noise is {noise_dbm:g}"
-    panels = [
+    panels: list[tuple[str, torch.Tensor, dict[str, Any], str]] = [
         ("Without the surface", found.direct_power_dbm, power, power_label),
         ("With the surface", found.power_dbm, power, power_label),
         (
@@ -40,9 +41,12 @@ def save_coverage(scene: Scene, step: Step, view: View, title: str, path: Path) 
             left = 0.045 + 0.325 * column
             plan = Map(figure.add_axes((left, 0.2, 0.285, 0.68)), site, pale=True)
             plan.axes.set_title(name, loc="left")
-            dots = plan.axes.scatter(*xy_m.T, c=values.numpy(force=True), s=15, linewidths=0, zorder=3, **scale)  # type: ignore[arg-type]
+            dots = plan.axes.scatter(
+                xy_m[:, 0], xy_m[:, 1], c=values.numpy(force=True), s=15, linewidths=0, zorder=3, **scale
+            )
             plan.add_cars(view)
             if column:
+                plan.axes.set_ylabel("")
                 plan.add_uav(view.uav_xy_m)
             key = figure.add_axes((left + 0.02, 0.085, 0.245, 0.018))
             figure.colorbar(

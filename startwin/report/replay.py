@@ -83,21 +83,19 @@ def _traces(view: View, least_secrecy_mbps: float) -> list[dict[str, Any]]:
         "cliponaxis": False,
     }
     states = [COLOURS["secure" if rate >= least_secrecy_mbps else "outage"] for rate in view.secrecy_mbps]
-    queue, secrecy = np.round(view.queue, 2).tolist(), np.round(view.secrecy_mbps, 3).tolist()
-    labels = {"texttemplate": "%{y:.3~g}", "textposition": "outside"}
-    return [
-        *traces,
-        {
-            **bar,
-            **labels,
-            "y": queue,
-            "name": "Queue",
-            "marker": {"color": COLOURS["high"]},
-            "xaxis": "x2",
-            "yaxis": "y2",
-        },
-        {**bar, **labels, "y": secrecy, "name": "Secrecy", "marker": {"color": states}, "xaxis": "x3", "yaxis": "y3"},
-    ]
+    floor = least_secrecy_mbps / 9  # A logarithmic axis has no place for 0, and its label must still show.
+    for axis, name, values, heights, colour in (
+        (2, "Queue", view.queue, view.queue, COLOURS["high"]),
+        (3, "Secrecy", view.secrecy_mbps, np.maximum(view.secrecy_mbps, floor), states),
+    ):
+        labels = {
+            "text": [f"{round(value, 3):.3g}" for value in values],
+            "textposition": "outside",
+            "hoverinfo": "text",
+        }
+        place = {"y": np.round(heights, 4).tolist(), "xaxis": f"x{axis}", "yaxis": f"y{axis}"}
+        traces.append({**bar, **labels, **place, "name": name, "marker": {"color": colour}})
+    return traces
 
 
 def replay_chart(scene: Scene, views: Sequence[View]) -> tuple[go.Figure, list[list[dict[str, Any]]]]:
@@ -128,7 +126,7 @@ def replay_chart(scene: Scene, views: Sequence[View]) -> tuple[go.Figure, list[l
     figure.add_shape(
         type="line",
         line={"color": LIMIT, "dash": "dash", "width": 1.5},
-        name="Outage below",
+        name="Outage threshold",
         showlegend=True,
         **threshold,
     )

@@ -75,7 +75,9 @@ def _draw_sweep(axes: Axes, spec: FigureSpec, results: Results, metric: str) -> 
                 style,
             )
         if isinstance(published := spec.published.get(scheme), tuple):
-            axes.plot(*np.transpose(published), markerfacecolor="none", markersize=8, **style | {"linestyle": ""})
+            axes.plot(
+                *np.transpose(published), style["marker"], color=style["color"], markerfacecolor="none", markersize=8
+            )
     if spec.published:
         axes.plot([], [], "o", color="black", markerfacecolor="none", markersize=8, label="published (hollow)")
     axes.set(xlabel=sweep.label or ", ".join(sweep.keys), ylabel=METRICS[metric].label)

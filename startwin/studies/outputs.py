@@ -24,7 +24,8 @@ def write_outputs(folder: Path) -> Path:
     rows = [row for row in manifest.rows if store.result_file(row.result).is_file()]
     _write_csv(rows, store)
     sites = list(dict.fromkeys(row.site for row in manifest.rows))
-    sheets, figures = [], []
+    sheets: list[Sheet] = []
+    figures = []
     for site, variation in dict.fromkeys((row.site, row.variation) for row in rows):
         results = Results.load(study, [row for row in rows if (row.site, row.variation) == (site, variation)], store)
         suffix, place = (f"-site{sites.index(site) + 1}", f", on {site}") if len(sites) > 1 else ("", "")

@@ -49,5 +49,5 @@ class Store:
 
     def load_manifest(self) -> Manifest:
         record: dict[str, Any] = read_record(self.folder / STUDY_FILE, FORMAT)
-        study = Study.parse(record["study"], str(self.folder / STUDY_FILE))
-        return Manifest(**record | {"study": study, "rows": [Row(**row) for row in record["rows"]]})
+        study = Study.parse(record.pop("study"), str(self.folder / STUDY_FILE))
+        return Manifest(study=study, rows=[Row(**row) for row in record.pop("rows")], **record)

@@ -1,0 +1,151 @@
+import numpy as np
+import pytest
+import torch
+
+from agents.controller import evaluate
+from agents.fixed import Beams
+from agents.learner import Setup
+from agents.multipliers import Multipliers
+from agents.policy import PolicyController
+from agents.schemes import make_learner, make_policy
+from agents.settings import SCHEME_DEFAULTS
+from agents.training import Training
+from bridge.episodes import episode_range
+from startwin.world import open_world
+from sumo_networks.errors import StartwinError
+from tests.twins import config_of, means_of, steps_of
+
+BRIEF = {
+    "episodes": 8,
+    "updates": 12,
+    "side_by_side": 4,
+    "warm_up_slots": 0,
+    "validations": 1,
+    "validation_episodes": 4,
+}
+
+
+def trained(changes):
+    """The last policy, and the reports."""
+    config = config_of(changes)
+    with open_world(config) as world:
+        twin = world.pooled_twin("test", 0, 16)
+    agent = make_learner(config.agent, Setup(config.learner, [twin.settings], config.seed, torch.device("cpu")))
+    reports = list(Training(agent, [twin], [twin], config.seed))
+    return agent.policy, reports
+
+
+@pytest.mark.parametrize("agent", SCHEME_DEFAULTS)
+def test_one_seed_gives_one_policy(agent):
+    first, again, other = (
+        torch.nn.utils.parameters_to_vector(
+            trained({"agent": agent, "seed": seed, "learner": BRIEF, "episode.slots": 4})[0].parameters()
+        )
+        for seed in (1, 1, 2)
+    )
+    assert torch.equal(first, again)
+    assert not torch.equal(first, other)
+
+
+@pytest.mark.parametrize(
+    ("agent", "updates"), [("hcsac", 150), ("sac", 400), ("ddpg", 400), ("ppo", 500), ("hcsac-paper", 500)]
+)
+def test_each_learner_finds_the_thriftiest_speed(agent, updates):
+    """A toy task with a known answer: where only energy counts, 10.2 m/s costs 126 W, against 168 W for hovering."""
+    toy = {
+        "preset": "paper",
+        "reward": {"secrecy": 0, "delay": 0, "service": 0, "outage": 0, "energy": 0.05},
+        "vehicles": {"users": 1, "eavesdroppers": 0},
+        "surface.elements": 1,
+        "episode.slots": 4,
+    }
+    budget = {
+        "episodes": 2 * updates,
+        "updates": updates,
+        "side_by_side": 16,
+        "batch_size": 64,
+        "width": 16,
+        "discount": 0.3,
+    }
+    learner = (
+        BRIEF | budget | {"learning_rate": 3e-3, "max_multiplier": 0, "validation_episodes": 16, "high_entropy": -1.5}
+    )
+    _, reports = trained(toy | {"agent": agent, "learner": learner})
+    assert reports[-1].validation["energy_j"].mean() / 4 < 131
+
+
+def test_hcsac_learns_to_beat_beams_and_serves_other_sizes():
+    learner = BRIEF | {"episodes": 96, "updates": 300, "side_by_side": 16, "batch_size": 64}
+    policy, _ = trained({"preset": "paper", "learner": learner})
+    for size in ({}, {"vehicles": {"users": 9, "eavesdroppers": 3}, "surface.elements": 100}):
+        scenario = {"preset": "paper", "seed": 5, **size}
+        learned = means_of(lambda scene: PolicyController(scene, policy), scenario, episodes=48)
+        assert learned["reward"] > means_of(Beams, scenario, episodes=48)["reward"] + 2
+
+
+def test_the_energy_limit_binds_only_with_its_multiplier():
+    scenario = {"preset": "paper", "episode.slots": 8, "limits.energy_j": 4300}
+    learner = BRIEF | {
+        "episodes": 400,
+        "updates": 350,
+        "side_by_side": 8,
+        "batch_size": 32,
+        "width": 16,
+        "validation_episodes": 32,
+    }
+    free, bound = (
+        trained(scenario | {"agent": agent, "learner": learner})[1][-1].validation["energy_j"].mean() / 8 * 30
+        for agent in ("hcsac-unconstrained", "hcsac")
+    )
+    assert bound < 4300 * 1.02 < free
+
+
+def test_multipliers_rise_stay_bounded_and_fall_again():
+    multipliers = Multipliers(bound=5)
+    for _ in range(100):
+        multipliers.update(np.array([0.5, -0.5, 0.05]))
+    assert multipliers.values.tolist() == [5, 0, 5]
+    for _ in range(20):
+        multipliers.update(np.full(3, -0.2))
+    assert multipliers.values.tolist() == [0, 0, 0]
+
+
+def test_the_papers_multipliers_only_grow():
+    _, reports = trained(
+        {"agent": "hcsac-paper", "preset": "paper", "learner": BRIEF | {"episodes": 24, "updates": 24}}
+    )
+    values = [report.vitals["multiplier_sop"] for report in reports]
+    assert 0 < values[0] < values[1] < values[2]
+
+
+def test_a_diverging_training_stops_and_says_so():
+    config = config_of({"learner": BRIEF})
+    with open_world(config) as world:
+        twin = world.pooled_twin("test", 0, 4)
+    agent = make_learner("hcsac", Setup(config.learner, [twin.settings], 0, torch.device("cpu")))
+    next(agent.policy.parameters()).data.fill_(torch.nan)
+    with pytest.raises(StartwinError, match="diverged"):
+        list(Training(agent, [twin], [twin], 0))
+
+
+def untrained(agent, changes=None):
+    config = config_of(changes)
+    return lambda scene: PolicyController(scene, make_policy(agent, config.twin, config.learner))
+
+
+def test_each_structural_scheme_freezes_its_control():
+    assert steps_of(untrained("hcsac-fixed-path"))[-1].next_uav_xyz_m[0].tolist() == [490, 250, 80]
+    assert all((step.action.beta == 0.5).all() for step in steps_of(untrained("hcsac-fixed-split")))
+    assert all((step.service.coefficients == 0).all() for step in steps_of(untrained("hcsac-no-surface")))
+    phases = torch.stack([step.action.phases for step in steps_of(untrained("hcsac-random-phase"))])
+    assert phases.mean() == pytest.approx(torch.pi, abs=0.05)
+    assert phases.std() == pytest.approx(2 * torch.pi / 12**0.5, abs=0.05)
+
+
+@pytest.mark.parametrize("spies", [0, 1, 4])
+def test_the_papers_policy_faces_other_numbers_of_eavesdroppers(spies):
+    with open_world(config_of({"vehicles.eavesdroppers": spies})) as world:
+        metrics = evaluate(
+            world.twin("recorded"), untrained("hcsac-paper")(world.scene), episode_range("test", 0, 0, 2)
+        )
+    assert np.isfinite(metrics["reward"]).all()

@@ -1,0 +1,103 @@
+from dataclasses import replace
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from agents.classical import FlyingBeams, MaxWeight
+from agents.controller import evaluate
+from agents.fixed import Beams
+from agents.objective import Objective
+from agents.refine import Refined, refine
+from agents.settings import OptimiserSettings
+from bridge.episodes import episode_range
+from tests.twins import config_of, means_of, steps_of, twin_of
+from twin.beam_action import beam_phases
+from twin.flat_state import path_strength
+from twin.slot import SlotState, applied_coefficients, gains_under
+
+PAPER = {"preset": "paper"}
+
+
+def refined(inner, steps):
+    return lambda scene: Refined(inner(scene), steps, OptimiserSettings())
+
+
+@given(st.integers(0, 2**32))
+def test_no_random_split_of_the_power_beats_the_computed_one(seed):
+    settings, generator = config_of({"vehicles.users": 3}).twin, torch.Generator().manual_seed(seed)
+    gain, spy_gain = 10 ** (-14 + 4 * torch.rand(2, 1, 3, generator=generator))
+    everyone = torch.ones(1, 5, dtype=torch.bool)
+    state = SlotState(None, None, everyone, everyone, 20 * torch.rand(1, 3, generator=generator))
+    objective = Objective(state, 10, torch.tensor([0.0, 3, 0]), 0.5, settings)
+    shares, value = objective.best_shares(gain, spy_gain)
+    tries = (3 * torch.randn(5000, 1, 3, generator=generator)).softmax(dim=-1)
+    assert shares.sum() == pytest.approx(1)
+    assert value == pytest.approx(objective.user_values(gain, spy_gain, shares).sum(), abs=1e-3)
+    assert objective.user_values(gain, spy_gain, tries).sum(dim=-1).max() < value + 0.25
+
+
+@pytest.mark.parametrize("preset", ["paper", "urban"])
+def test_refining_never_lowers_the_objective(preset):
+    settings = config_of({"preset": preset}).twin
+    step = steps_of(Beams, {"preset": preset}, episodes=16)[10]
+    objective = Objective(step.truth.state, 10, torch.zeros(3), 0.5, settings)
+
+    def value(action):
+        gains = gains_under(
+            objective.state, applied_coefficients(objective.state, action.beta, action.phases, settings), settings
+        )
+        return objective.user_values(*gains, action.power_w).sum(dim=-1)
+
+    gain = value(refine(step.action, objective, 10, 0.2)) - value(step.action)
+    assert gain.min() > -1e-3
+    assert gain.mean() > 3
+
+
+def test_an_optimiser_sees_only_estimates():
+    """With useless estimates it must lose nearly all that the surface gives."""
+    exact, blind = (means_of(refined(Beams, 5), PAPER | {"radio.csi_error": error}, episodes=8) for error in (0, 10))
+    assert blind["secrecy_mbps"] < exact["secrecy_mbps"] / 3
+
+
+def test_lyapunov_reaches_the_reference_optimiser():
+    assert means_of(refined(FlyingBeams, 30), PAPER)["reward"] > 0.88
+
+
+def test_the_virtual_queue_brings_sop_under_its_limit():
+    with twin_of() as twin:
+        controller, episodes = refined(FlyingBeams, 1)(twin.scene), episode_range("test", 0, 0, 64)
+        free = evaluate(twin, controller, episodes)["sop"].mean()
+        controller.calibrate(twin, episodes)
+        assert evaluate(twin, controller, episodes)["sop"].mean() < 0.76 < free
+
+
+def test_the_flight_plan_keeps_a_tight_energy_budget_and_still_nears_the_bs():
+    steps = steps_of(FlyingBeams, PAPER | {"limits.energy_j": 3900})
+    assert sum(step.scores.energy_j for step in steps).max() <= 3900
+    assert (steps[-1].next_uav_xyz_m[:, :2] - torch.tensor([40, 235])).norm(dim=-1).mean() < 100
+
+
+def test_max_weight_gives_one_user_a_perfect_beam():
+    step = steps_of(MaxWeight, PAPER)[3]
+    state, chosen = step.truth.state, step.action.power_w > 0
+    aligned = (state.direct.abs() + state.cascaded.abs().sum(dim=-1))[:, :6].square() / 10**-12.4
+    assert chosen.sum(dim=-1).tolist() == [1] * 4
+    assert torch.allclose(step.service.rate_bps[chosen], 1e7 * torch.log2(1 + aligned[chosen]), rtol=1e-3)
+
+
+def test_the_beam_action_points_at_users_and_away_from_eavesdroppers():
+    settings, state = config_of(PAPER).twin, steps_of(Beams, PAPER, episodes=32)[0].truth.state
+    state = replace(state, direct=state.direct * 1e-3)
+
+    def gains(first_user, spies):
+        outputs, beta = torch.tensor([first_user, *[-1.0] * 5, spies, spies]).expand(32, 8), torch.full((32,), 0.5)
+        phases = beam_phases(state, path_strength(state.cascaded), beta, outputs, settings)
+        return [
+            gain[:, 0] for gain in gains_under(state, applied_coefficients(state, beta, phases, settings), settings)
+        ]
+
+    (focused, leak), (_, nulled_leak) = gains(1.0, -1.0), gains(1.0, 0.3)
+    assert torch.allclose(focused, 0.5 * state.cascaded[:, 0].abs().sum(dim=-1).square(), rtol=0.02, atol=0)
+    assert (nulled_leak / leak).median() < 0.02

@@ -1,0 +1,150 @@
+"""Closed forms and published values."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from agents.controller import evaluate
+from agents.fixed import Beams, NoSurface, RandomPhase
+from bridge.episodes import Episode, episode_range
+from startwin.world import open_world
+from tests.twins import Erratic, config_of, means_of, steps_of
+from twin.action import Action, to_power_w
+from twin.channel import rician
+from twin.draws import Draws
+from twin.link import rate_at_share_bps, rate_bps, secrecy_rate_bps, share_needed
+from twin.settings import LinkLaw, LinkSettings, SurfaceSettings, TwinSettings
+from twin.slot import SlotState, score, serve
+from twin.surface import coefficients, quantise
+from twin.uav import propulsion_power_w
+
+DEFAULT = TwinSettings()
+RADIO = DEFAULT.radio
+snr_db = st.floats(-30, 30)
+
+
+def gain_of(decibels):
+    return 10 ** (torch.tensor(decibels, dtype=torch.float64) / 10) * RADIO.noise_w / RADIO.power_w
+
+
+class Silent(NoSurface):
+    def act(self, observation):
+        return replace(super().act(observation), power_w=torch.zeros_like(observation.queue))
+
+
+def test_serving_nobody_gives_a_mean_delay_of_14_5():
+    assert means_of(Silent, episodes=128)["delay_slots"] == pytest.approx(14.5, abs=0.25)
+
+
+def test_unlimited_service_gives_a_mean_delay_of_0_967():
+    ample = {"service.packet_bits": 1, "radio.power_dbm": 80}
+    assert means_of(Beams, ample, episodes=128)["delay_slots"] == pytest.approx(0.967, abs=0.015)
+
+
+@given(snr_db, snr_db, st.floats(0.001, 1))
+def test_secrecy_is_positive_exactly_when_the_user_is_stronger(user_db, spy_db, share):
+    power_w = torch.tensor([share, 1 - share], dtype=torch.float64)
+    user, spy = (rate_bps(gain_of(round(decibels, 2)), power_w, RADIO)[0] for decibels in (user_db, spy_db))
+    assert (secrecy_rate_bps(user, spy) > 0) == (round(user_db, 2) > round(spy_db, 2))
+
+
+def test_equal_power_keeps_each_of_six_rates_under_2_6303_mbps():
+    rates = rate_bps(gain_of([[0.0], [30.0], [90.0]]), torch.full((6,), 1 / 6, dtype=torch.float64), RADIO)
+    assert rates.max() / 1e6 == pytest.approx(2.6303, abs=5e-5)
+    assert rates.max() < 1e7 * math.log2(1.2)
+
+
+def test_serving_one_user_a_slot_forces_sop_to_five_sixths():
+    class OneUser(Beams):
+        def act(self, observation):
+            power_w = torch.zeros_like(observation.queue)
+            power_w[:, observation.slot % 6] = 1
+            return replace(super().act(observation), power_w=power_w)
+
+    assert min(step.scores.outage.min() for step in steps_of(OneUser)) == pytest.approx(5 / 6)
+
+
+def test_propulsion_power():
+    power_w = propulsion_power_w(torch.tensor([0.0, 5, 10, 15, 20], dtype=torch.float64), DEFAULT.uav)
+    assert power_w.tolist() == pytest.approx([168.49, 143.6135, 126.0337, 138.5477, 178.3003], abs=1e-4)
+
+
+@pytest.mark.parametrize(("bits", "loss_db"), [(1, 3.82), (2, 0.90), (3, 0.22)])
+def test_quantising_an_aligned_beam(bits, loss_db):
+    phases = 2 * math.pi * torch.rand(5000, 2, 64, generator=torch.Generator().manual_seed(0))
+    applied = coefficients(torch.ones(5000), phases, SurfaceSettings(phase_bits=bits))[:, 0]
+    gain = (applied * torch.exp(-1j * phases[:, 0])).sum(dim=-1).abs().square().mean() / 64**2
+    assert -10 * gain.log10() == pytest.approx(loss_db, abs=0.015)
+
+
+def test_phases_round_around_the_circle():
+    assert quantise(torch.tensor([2 * math.pi - 0.01, -0.01, 1.5]), 2).tolist() == pytest.approx([0, 0, math.pi / 2])
+
+
+@pytest.mark.parametrize(("spies", "sop"), [(1, 0.245969), (2, 0.314517), (4, 0.387962)])
+def test_rayleigh_secrecy_outage(spies, sop):
+    changes = {"vehicles": {"users": 1, "eavesdroppers": spies}, "surface.elements": 1, "service.min_secrecy_mbps": 10}
+    settings, count = config_of(changes).twin, 400_000
+    noise = torch.randn(count, 1 + spies, dtype=torch.complex64, generator=torch.Generator().manual_seed(0))
+    law, everyone = LinkLaw(exponent=2, rician=0), torch.ones(count, 1 + spies, dtype=torch.bool)
+    direct = rician(
+        gain_of([10.0] + [0.0] * spies).float(), everyone, LinkSettings(clear=law, blocked=law), torch.zeros(()), noise
+    )
+    state = SlotState(direct, 0 * direct[..., None], everyone, everyone, torch.zeros(count, 1))
+    service = serve(state, Action(torch.zeros(count, 2), torch.zeros(count), None, torch.ones(count, 1)), settings)
+    assert score(state, service, torch.zeros(count), settings).outage.mean() == pytest.approx(sop, abs=0.003)
+
+
+@pytest.mark.parametrize(("blocked", "factor"), [(False, 10), (True, 0.5)])
+def test_fading_is_rician(blocked, factor):
+    scatter = Draws([Episode("test", 0, index) for index in range(16)], DEFAULT, torch.device("cpu")).scatter().air
+    amplitude = rician(torch.tensor(4.0), torch.tensor(blocked), DEFAULT.channel.air, torch.tensor(0.7), scatter).abs()
+    theory = stats.rice(math.sqrt(2 * factor), scale=math.sqrt(2 / (1 + factor)))
+    assert stats.kstest(amplitude.flatten(), theory.cdf).pvalue > 0.01
+
+
+@given(snr_db, snr_db, st.floats(0.01, 3))
+def test_share_needed_inverts_the_secrecy_rate(user_db, spy_db, goal_mbps):
+    gain, spy_gain = gain_of(user_db), gain_of(spy_db)
+    share = share_needed(torch.tensor(goal_mbps * 1e6, dtype=torch.float64), gain, spy_gain, RADIO)
+    reached = (
+        secrecy_rate_bps(*(rate_at_share_bps(value, share.clamp(max=1), RADIO) for value in (gain, spy_gain))) / 1e6
+    )
+    assert reached == pytest.approx(goal_mbps, rel=1e-6) if share <= 1 else reached < goal_mbps
+
+
+def test_one_user_can_get_nearly_all_the_power():
+    assert to_power_w(torch.tensor([1.0, -1, -1, -1, -1, -1]), torch.ones(6, dtype=torch.bool), DEFAULT)[0] > 0.98
+
+
+def test_the_surface_radiates_what_the_hardware_keeps():
+    lossy = {"surface": {"reflect_efficiency": 0.8, "transmit_efficiency": 0.5, "phase_bits": 2}}
+    for step in steps_of(Erratic, lossy):
+        shares = torch.stack([0.8 * step.action.beta, 0.5 * (1 - step.action.beta)], dim=-1)
+        assert torch.allclose(step.service.coefficients.abs().square(), shares[..., None], atol=1e-6)
+        assert (2 * step.service.coefficients.angle()).sin().abs().max() < 1e-5
+
+
+REFERENCE = {
+    "paper": [(0.093, 12.9, 0.925, 0.042), (0.104, 11.2, 0.874, 0.043), (0.361, 3.8, 0.480, 0.200)],
+    "urban": [(0.388, 9.1, 0.832, 0.294), (0.388, 8.8, 0.821, 0.295), (0.435, 6.8, 0.743, 0.332)],
+}
+
+
+def test_fixed_controllers_match_the_reference_figures():
+    """Those of a separate implementation: secrecy, delay, SOP and SSR."""
+    for preset, rows in REFERENCE.items():
+        with open_world(config_of({"preset": preset})) as world:
+            twin = world.pooled_twin("test", 0, 512)
+        for controller, (secrecy, delay, sop, ssr) in zip((NoSurface, RandomPhase, Beams), rows, strict=True):
+            metrics = evaluate(twin, controller(twin.scene), episode_range("test", 0, 0, 2048))
+            assert np.mean(metrics["secrecy_mbps"]) == pytest.approx(secrecy, rel=0.2)
+            assert np.mean(metrics["delay_slots"]) == pytest.approx(delay, abs=0.6)
+            assert np.mean(metrics["sop"]) == pytest.approx(sop, abs=0.03)
+            assert np.mean(metrics["ssr"]) == pytest.approx(ssr, rel=0.2)

@@ -1,0 +1,44 @@
+"""Twins and episodes for the tests."""
+
+from contextlib import contextmanager
+
+import torch
+
+from agents.controller import Controller, evaluate, play
+from bridge.episodes import episode_range
+from startwin.config import compose
+from startwin.trees import nest
+from startwin.world import open_world
+from twin.action import from_raw, raw_size
+
+
+def config_of(changes=None):
+    return compose(nest(changes or {}))
+
+
+@contextmanager
+def twin_of(changes=None, traffic="recorded", sumo=None):
+    with open_world(config_of(changes), sumo=sumo) as world:
+        yield world.twin(traffic)
+
+
+def steps_of(make_controller, changes=None, episodes=4, traffic="recorded", split="test"):
+    with twin_of(changes, traffic) as twin:
+        return list(play(twin, make_controller(twin.scene), episode_range(split, 0, 0, episodes)))
+
+
+def means_of(make_controller, changes=None, episodes=32):
+    with twin_of(changes) as twin:
+        metrics = evaluate(twin, make_controller(twin.scene), episode_range("test", 0, 0, episodes))
+    return {name: values.mean() for name, values in metrics.items()}
+
+
+class Erratic(Controller):
+    """Raw actions at random."""
+
+    def reset(self, episodes):
+        self.generator = torch.Generator().manual_seed(1)
+
+    def act(self, observation):
+        outputs = 2 * torch.rand(len(observation.queue), raw_size(self.settings), generator=self.generator) - 1
+        return from_raw(outputs, observation.state.active_users, self.settings)
