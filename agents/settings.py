@@ -6,13 +6,13 @@ from pydantic import Field
 
 from sumo_networks.schema import Schema
 
-RECORDED_EPISODES, LIVE_EPISODES = 2560, 160
+RECORDED_EPISODES, LIVE_EPISODES = 1920, 120
 
 
 class LearnerSettings(Schema):
     episodes: int | None = Field(None, ge=1, le=10_000_000)
-    """Training episodes: the interaction budget. By default 2,560 recorded ones, or 160 live ones."""
-    updates: int = Field(4800, ge=1, le=100_000_000)
+    """Training episodes: the interaction budget. By default 1,920 recorded ones, or 120 live ones."""
+    updates: int = Field(3600, ge=1, le=100_000_000)
     """Gradient updates, spread evenly over the episodes."""
     warm_up_slots: int = Field(0, ge=0)
     """Slots played before the first update."""
@@ -42,7 +42,7 @@ class LearnerSettings(Schema):
     """Recorded episodes that training cycles through, drawing fresh seats and fading each time."""
     validation_episodes: int = Field(384, ge=1, le=100_000)
     """Episodes in a validation. They share a third as many recordings."""
-    validations: int = Field(8, ge=1, le=10_000)
+    validations: int = Field(10, ge=1, le=10_000)
     """Validations in a training, evenly spaced."""
 
     def episode_budget(self, lockstep: bool) -> int:
@@ -79,7 +79,7 @@ _UNCONSTRAINED = {"max_multiplier": 0}
 SCHEME_DEFAULTS: dict[str, dict[str, Any]] = {
     "hcsac": {},
     "sac": {**_UNCONSTRAINED, "discount": 0.8, "low_entropy": -1.0},
-    "ppo": {**_UNCONSTRAINED, "discount": 0.8, "learning_rate": 5e-4},
+    "ppo": {**_UNCONSTRAINED, "discount": 0.6, "learning_rate": 5e-4},
     "ddpg": {**_UNCONSTRAINED, "discount": 0.8},
     "hcsac-paper": {**_UNCONSTRAINED, **_TABLE_4},
     "hcsac-flat": {},

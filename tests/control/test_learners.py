@@ -65,7 +65,7 @@ def test_each_learner_finds_the_thriftiest_speed(agent, updates):
         "side_by_side": 16,
         "batch_size": 64,
         "width": 16,
-        "discount": 0.3,
+        "discount": 0,
     }
     learner = (
         BRIEF | budget | {"learning_rate": 3e-3, "max_multiplier": 0, "validation_episodes": 16, "high_entropy": -1.5}

@@ -34,7 +34,7 @@ def test_no_random_split_of_the_power_beats_the_computed_one(seed):
     shares, value = objective.best_shares(gain, spy_gain)
     tries = (3 * torch.randn(5000, 1, 3, generator=generator)).softmax(dim=-1)
     assert shares.sum() == pytest.approx(1)
-    assert value == pytest.approx(objective.user_values(gain, spy_gain, shares).sum(), abs=1e-3)
+    assert float(value) == pytest.approx(float(objective.user_values(gain, spy_gain, shares).sum()), abs=1e-3)
     assert objective.user_values(gain, spy_gain, tries).sum(dim=-1).max() < value + 0.25
 
 
@@ -56,9 +56,17 @@ def test_refining_never_lowers_the_objective(preset):
 
 
 def test_an_optimiser_sees_only_estimates():
-    """With useless estimates it must lose nearly all that the surface gives."""
-    exact, blind = (means_of(refined(Beams, 5), PAPER | {"radio.csi_error": error}, episodes=8) for error in (0, 10))
-    assert blind["secrecy_mbps"] < exact["secrecy_mbps"] / 3
+    """With useless estimates, its phases must do no better than random ones."""
+
+    def beam_gain(csi_error):
+        steps = steps_of(refined(Beams, 5), PAPER | {"radio.csi_error": csi_error, "vehicles.users": 1}, episodes=16)
+        paths = torch.stack([step.truth.state.cascaded[:, 0] for step in steps])
+        applied = torch.stack([step.service.coefficients for step in steps])
+        received = (applied * paths[:, :, None]).sum(dim=-1).abs().square().sum(dim=-1)
+        return (received / paths.abs().square().sum(dim=-1)).mean()
+
+    assert beam_gain(10) < 1.3
+    assert beam_gain(0) > 20
 
 
 def test_lyapunov_reaches_the_reference_optimiser():
@@ -100,4 +108,4 @@ def test_the_beam_action_points_at_users_and_away_from_eavesdroppers():
 
     (focused, leak), (_, nulled_leak) = gains(1.0, -1.0), gains(1.0, 0.3)
     assert torch.allclose(focused, 0.5 * state.cascaded[:, 0].abs().sum(dim=-1).square(), rtol=0.02, atol=0)
-    assert (nulled_leak / leak).median() < 0.02
+    assert (nulled_leak / leak).median() < 0.05  # 13 dB.

@@ -25,7 +25,7 @@ def test_line_of_sight_cascade_has_the_panels_phase_and_the_path_loss():
     places = torch.tensor([[0.0, i, j] for i in range(8) for j in range(8)])
     amplitude = 1e-3 * to_bs.norm() ** -1.05 * to_cars.norm(dim=-1, keepdim=True) ** -1.1
     assert torch.allclose(
-        truth.state.cascaded[0] / amplitude, torch.exp(1j * math.pi * direction @ places.T), atol=1e-3
+        truth.state.cascaded[0] / amplitude, torch.exp(1j * math.pi * (direction @ places.T)), atol=1e-3
     )
     assert truth.reflect_side[0].tolist() == (truth.vehicle_xyz_m[0, :, 0] <= 250).tolist()
 
@@ -107,7 +107,7 @@ def test_the_uav_never_enters_or_crosses_a_tall_building():
     for _ in range(60):
         heading += 0.5 * torch.randn(200, 2, generator=generator)
         uav, before = scene.fly(uav, 30 * heading), uav
-        assert shapely.distance(shapely.linestrings(torch.stack([before, uav], dim=1)[..., :2]), towers).min() > 1.5
+        assert shapely.distance(shapely.linestrings(torch.stack([before, uav], dim=1).numpy()[..., :2]), towers).min() > 1.5
         assert (uav - before).norm(dim=-1).max() < 20.001
     assert (uav - scene.uav_start_xyz_m).norm(dim=-1).median() > 150
 
