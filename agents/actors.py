@@ -58,7 +58,9 @@ def high_level_gaussian(outputs: Tensor, situation: Situation) -> tuple[Tensor, 
     scores = (changes @ outputs[..., :PLACE_FEATURES].flatten(-2)[..., None])[..., 0] * (24 / outputs.shape[-2])
     scores = scores + PROSPECT_PRIOR * (situation.places[..., -1] - situation.places[:, :1, :, -1]).mean(dim=-1)
     scores = scores - scores.mean(dim=-1, keepdim=True)
-    scores = scores * (1 + scores.square().mean(dim=-1, keepdim=True) / 4).rsqrt()  # A saturated softmax learns nothing.
+    scores = (
+        scores * (1 + scores.square().mean(dim=-1, keepdim=True) / 4).rsqrt()
+    )  # A saturated softmax learns nothing.
     reflect, transmit, _ = (situation.groups.means @ outputs[..., PLACE_FEATURES:]).unbind(dim=-2)
     pace, move_spread, beta_spread, _ = (reflect + transmit).unbind(dim=-1)
     move = 2 * pace.tanh().exp()[:, None] * (scores.softmax(dim=-1) @ PROBES.to(scores.device))

@@ -19,7 +19,7 @@ SPEEDS = 41
 
 
 def capacity(gain: Links, state: SlotState, settings: TwinSettings) -> Tensor:
-    """The users' queue-weighted capacity from each place, by mean gains. Shapes: [batch, places, ...] -> [batch, places]."""
+    """The users' queue-weighted capacity from each place, by its mean gains: [batch, places]."""
     users, radio = settings.vehicles.users, settings.radio
     beams = gain.feeder[..., None] * gain.air[..., :users] * (settings.surface.elements**2 / users)
     snr = (gain.direct[..., :users] + beams) * (SNR_WEIGHT * radio.power_w / radio.noise_w)

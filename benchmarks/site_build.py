@@ -15,7 +15,9 @@ from sumo_networks.osm_file import osm_format
 from sumo_networks.programs import data_variables, program, sumo_home
 
 REPEATS, TILES, TILE_DEG = 3, 10, 0.04
-NETCONVERT = "--keep-edges.by-vclass passenger --geometry.remove --junctions.join --tls.guess-signals --tls.discard-simple"
+NETCONVERT = (
+    "--keep-edges.by-vclass passenger --geometry.remove --junctions.join --tls.guess-signals --tls.discard-simple"
+)
 
 
 def stock_seconds(xml: Path, folder: Path) -> float:
@@ -46,13 +48,16 @@ def rewrite(extract: Path, out: Path, tiles: int) -> Path:
 
 
 def main() -> None:
-    print("| Extract | Time over the stock tools' | Time when tiled 10 times | Peak memory when tiled |\n|---|---|---|---|")
+    print("| Extract | Time over the stock tools' | Time when tiled | Peak memory when tiled |\n|---|---|---|---|")
     for extract in (Path(name).resolve() for name in sys.argv[1:]):
         with TemporaryDirectory() as scratch:
             folder = Path(scratch)
             xml, tiled = rewrite(extract, folder / "map.osm", 1), rewrite(extract, folder / "tiled.osm.pbf", TILES)
             pairs = [
-                (measure(*STARTWIN, "site", "build", extract, "--out", f"site{turn}", cwd=folder)[0], stock_seconds(xml, folder))
+                (
+                    measure(*STARTWIN, "site", "build", extract, "--out", f"site{turn}", cwd=folder)[0],
+                    stock_seconds(xml, folder),
+                )
                 for turn in range(REPEATS)
             ]
             ours, stock = map(median, zip(*pairs, strict=True))

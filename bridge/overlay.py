@@ -83,7 +83,7 @@ class Overlay:
         self._write("title", self._title[:34], 123, 95)
         self._write("credit", info.attribution, 50, -2.5)
         # SUMO fits this into the window's height, and a wide window shows the panel too.
-        corners = info.frame.to_net((np.array([[-2, -6], [106, 102]]) + (50 * PANEL_SHARE, 0)) * unit_m)
+        corners = info.frame.to_net(np.add([[-2, -6], [106, 102]], [50 * PANEL_SHARE, 0]) * unit_m)
         self._sumo.api.gui.setBoundary(_VIEW, *corners.flat)
 
     def _draw_legend(self) -> None:

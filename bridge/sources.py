@@ -29,18 +29,26 @@ class TrafficSources(AbstractContextManager):
             raise InputError(f"{site.info.name} brings its own traffic, so the cars' number and speeds cannot be set.")
         self._site, self._vehicles, self._clock = site, vehicles, clock
         self._sumo = sumo or Sumo()
+        self._recorder = Sumo() if self._sumo.has_window else self._sumo
         self.windows = None if generated else Windows(self._own_run(), vehicles, clock.slots)
         self.recorded = RecordedTraffic(self.windows.trace if self.windows else self._generated_trace)
 
     @cached_property
     def live(self) -> LiveTraffic:
+        return self._driven_by(self._sumo)
+
+    @cached_property
+    def _recording(self) -> LiveTraffic:
+        return self._driven_by(self._recorder)
+
+    def _driven_by(self, sumo: Sumo) -> LiveTraffic:
         site, slots = self._site, self._clock.slots
         if site.info.demand == "fcd":
             raise InputError(f"The traffic of {site.info.name} is floating-car data, which SUMO cannot run live.")
         if self.windows is None:
-            return LiveTraffic(self._sumo, GeneratedDemand(site, self._vehicles, self._clock), CarReader(site), slots)
+            return LiveTraffic(sumo, GeneratedDemand(site, self._vehicles, self._clock), CarReader(site), slots)
         demand = ScenarioDemand(site, self._vehicles, self._clock, self.windows.start)
-        return LiveTraffic(self._sumo, demand, demand.reader(self._sumo), slots)
+        return LiveTraffic(sumo, demand, demand.reader(sumo), slots)
 
     def _generated_trace(self, episode: Episode) -> Cars:
         recipe = {
@@ -50,7 +58,7 @@ class TrafficSources(AbstractContextManager):
             "clock": self._clock.model_dump(),
             "episode": asdict(episode),
         }
-        return cached_trace(recipe, lambda: Cars.stack([cars[0] for cars in self.live.play([episode])]))
+        return cached_trace(recipe, lambda: Cars.stack([cars[0] for cars in self._recording.play([episode])]))
 
     def _own_run(self) -> Cars:
         if self._site.info.demand == "fcd":
@@ -65,3 +73,4 @@ class TrafficSources(AbstractContextManager):
 
     def __exit__(self, *_: object) -> None:
         self._sumo.close()
+        self._recorder.close()

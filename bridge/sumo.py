@@ -57,6 +57,10 @@ class Sumo:
         self._resources = contextlib.ExitStack()
         self._log = Path()
 
+    @property
+    def has_window(self) -> bool:
+        return self._gui_options is not None
+
     @_sumo_data()
     def load(self, options: Sequence[str]) -> None:
         """Begin a simulation from its first step. Call it under `guard`."""
@@ -66,7 +70,7 @@ class Sumo:
             return
         self._log = Path(self._resources.enter_context(TemporaryDirectory(prefix="startwin-"))) / "errors.log"
         options += ["--error-log", str(self._log)]
-        if self._backend == "libsumo" and self._gui_options is None and _libsumo_in_use.acquire(blocking=False):
+        if self._backend == "libsumo" and not self.has_window and _libsumo_in_use.acquire(blocking=False):
             self._resources.callback(_libsumo_in_use.release)
             self._start_libsumo(options)
         else:
@@ -83,7 +87,7 @@ class Sumo:
             status = self._exit_status()
             output = "".join(path.read_text(errors="replace") for path in sorted(self._log.parent.glob("*.log"))[:2])
             self.close()
-            if self._gui_options is not None and status == 0 and "Error:" not in output:
+            if self.has_window and status == 0 and "Error:" not in output:
                 raise WindowClosed("The sumo-gui window was closed.") from None
             reason = output if "Error:" in output or "shared object" in output else str(error)
             raise SumoError(f"SUMO stopped: {explain(reason)}") from None
@@ -118,7 +122,7 @@ class Sumo:
         port = getFreeSocketPort()
         with self._log.with_name("output.log").open("wb") as output:
             self._process = process = subprocess.Popen(
-                [program("sumo" if self._gui_options is None else "sumo-gui"), *options, "--remote-port", str(port)],
+                [program("sumo-gui" if self.has_window else "sumo"), *options, "--remote-port", str(port)],
                 env=os.environ | data_variables(),
                 stdin=subprocess.DEVNULL,
                 stdout=output,

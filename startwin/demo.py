@@ -44,9 +44,9 @@ def run_demo(out: Path | None, gui: bool) -> None:
     save_flight(world.scene.site, showing.views[-1], contender.label, out / "flight.png")
     page = write_run_page(run, world.scene, compared, showing)
     print_comparison(compared)
-    print(
-        f"Picture of the flight: {out / 'flight.png'}\nReport, with a replay: {page}\nWatch it: startwin run {out} --gui"
-    )
+    print(f"Picture of the flight: {out / 'flight.png'}")
+    print(f"Report, with a replay: {page}")
+    print(f"Watch it in sumo-gui:  startwin run {out} --gui")
     if window:
         with open_world(config, sumo=window) as world:
             watch(contender, config, world, show=in_window(window, world, contender.label, PACE_S))

@@ -47,11 +47,9 @@ def _assemble(path: Path, folder: Path, options: BuildOptions) -> Site:
     source = open_source(path, options, folder)
     if not len(source.road_lines):
         raise InputError(f"{path} holds no roads that cars can use.")
-    if options.buildings:
-        outlines = read_outlines(options.buildings, source.frame, options)
-        fit.require_nearby(outlines, source, options.buildings)
-    else:
-        outlines = source.outlines()
+    outlines = read_outlines(options.buildings, source.frame, options) if options.buildings else source.outlines()
+    if options.buildings or (outlines.items and not source.from_osm):
+        fit.require_nearby(outlines, source, options.buildings or path)
     fcd = None
     if options.fcd:
         fcd = fit.fcd_on_roads(read_fcd(options.fcd, options.begin, options.end), source, options.fcd)

@@ -10,7 +10,7 @@ from sumo_networks.errors import InputError
 CELLS_ACROSS_AREA = 20
 MAX_CELLS_A_SIDE = 2000
 KERB_OFFSET_M, MIN_LANE_GAP_M, MIN_WALL_GAP_M = 5.0, 3.0, 1.0
-BS_CANDIDATES, ROAD_SAMPLES = 40, 120
+BS_CANDIDATES, ROAD_SAMPLES = 24, 80
 BS_HEIGHT_M, CAR_HEIGHT_M = 10.0, 1.5
 
 Weighted = tuple[NDArray[np.float64], NDArray[np.float64]]
@@ -66,7 +66,7 @@ def roadside_bs(lanes: NDArray[np.object_], cars_xy_m: NDArray, buildings: Build
     if not free.any():
         raise InputError("No roadside in the service area is clear of buildings. Place the BS with --bs.")
     places = _spread(
-        places[free & (from_center_m <= max(size_m / 4, from_center_m[free].min() + size_m / 20))], BS_CANDIDATES
+        places[free & (from_center_m <= max(size_m / 6, from_center_m[free].min() + size_m / 20))], BS_CANDIDATES
     )
     cars = _spread(cars_xy_m, ROAD_SAMPLES)
     starts = np.column_stack([np.repeat(places, len(cars), axis=0), np.full(len(places) * len(cars), BS_HEIGHT_M)])

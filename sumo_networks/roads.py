@@ -53,7 +53,8 @@ def read_roads(path: Path) -> Roads:
             if usable and values.get("function", "normal") == "normal":
                 edges[values["id"]] = lanes[values["id"], usable[0].attrib["index"]], float(usable[0].attrib["length"])
         elif element.tag == "connection" and values.get("dir", "").lower() != "t" and _allows_cars(element):
-            if (values["from"], values["fromLane"]) in lanes and (values["to"], values["toLane"]) in lanes:
+            ends = (values["from"], values["fromLane"]), (values["to"], values["toLane"])
+            if all(end in lanes for end in ends):
                 turns[values["from"]].add(values["to"])
     row = {name: index for index, name in enumerate(edges)}
     return Roads(

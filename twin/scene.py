@@ -26,6 +26,11 @@ class Scene:
         self.bs_xyz_m = torch.tensor([*site.info.bs_xy_m, settings.radio.bs_height_m], device=device)
         self.uav_start_xyz_m = torch.tensor([*site.info.uav_start_xy_m, settings.uav.altitude_m], device=device)
         self._buildings = Blockage(site.buildings) if settings.channel.blockage == "buildings" else None
+        if self._buildings is not None and _blocks(self._buildings, self.bs_xyz_m, self.bs_xyz_m):
+            raise InputError(
+                f"At {settings.radio.bs_height_m:g} m the BS's antenna is inside a building. "
+                "Raise radio.bs_height_m above the roof, or build the site with another --bs."
+            )
         self._towers = _no_fly_zones(site, settings)
 
     def blocked(self, uav_xyz_m: Tensor, car_xyz_m: Tensor) -> Links:

@@ -1,6 +1,7 @@
 """The `site` commands."""
 
 import json
+import shutil
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -132,17 +133,16 @@ def _options(given: dict[str, Any]) -> "BuildOptions":
 
 
 def _build(source: Path, out: Path, options: "BuildOptions", keep_source: bool = False) -> None:
-    import shutil
+    from startwin.pictures.painter import preview_painter
 
-    from startwin.site_summary import site_summary
-    from sumo_networks.build import build_site
-    from sumo_networks.site import PREVIEW_FILE, Site
+    with preview_painter() as paint:
+        from startwin.site_summary import site_summary
+        from sumo_networks.build import build_site
+        from sumo_networks.site import Site
 
-    def finish(site: Site) -> None:
-        from startwin.pictures.preview import save_preview
+        def finish(site: Site) -> None:
+            paint(site)
+            if keep_source:  # Building again with other options then needs no second download.
+                shutil.copyfile(source, site.folder / "source.osm")
 
-        save_preview(site, site.folder / PREVIEW_FILE)
-        if keep_source:  # Building again with other options then needs no second download.
-            shutil.copyfile(source, site.folder / "source.osm")
-
-    print(site_summary(build_site(source, out, options, finish)))
+        print(site_summary(build_site(source, out, options, finish)))

@@ -16,8 +16,8 @@ def png_address(picture: bytes) -> str:
     return f"data:image/png;base64,{base64.b64encode(picture).decode()}"
 
 
-def write_page(folder: Path, template: str, **values: Any) -> Path:
+def write_page(path: Path, template: str, **values: Any) -> Path:
     environment = Environment(loader=FileSystemLoader(TEMPLATES), autoescape=True, undefined=StrictUndefined)
-    with atomic_path(folder / PAGE_FILE) as draft:
+    with atomic_path(path) as draft:
         draft.write_text(environment.get_template(template).render(values), encoding="utf-8")
-    return folder / PAGE_FILE
+    return path

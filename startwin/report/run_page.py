@@ -12,7 +12,7 @@ from startwin.controllers import FIXED, Contender
 from startwin.evaluation import Result, play_test
 from startwin.pictures.coverage import save_coverage
 from startwin.report.charts import comparison_chart, learning_chart, limits_chart
-from startwin.report.pages import png_address, write_page
+from startwin.report.pages import PAGE_FILE, png_address, write_page
 from startwin.report.replay import replay_chart
 from startwin.runs import Run
 from startwin.tables import METRICS, describe, limits_verdict, plus_minus
@@ -51,7 +51,7 @@ def write_run_page(run: Run, scene: Scene, compared: Sequence[Result], showing: 
         maps = png_address((Path(scratch) / "maps.png").read_bytes())
     settings = flatten(run.config.model_dump(mode="json", exclude={"site", "more_sites"}))
     return write_page(
-        run.folder,
+        run.folder / PAGE_FILE,
         "run.html",
         title=run.folder.resolve().name,
         run=run,

@@ -19,7 +19,7 @@ AT_REFERENCE: Point = (REFERENCE, "")
 
 
 def utilities(values: Mapping[str, Mapping[str, NDArray]]) -> dict[str, NDArray]:
-    """Eq. 82 for each scheme and seed, from `values[scheme][metric]`, scaled between the worst and best scheme's mean."""
+    """Eq. 82 for each scheme and seed, from `values[scheme][metric]`, scaled between the schemes' means."""
     totals: dict[str, NDArray] = dict.fromkeys(values, np.zeros(()))
     for metric, weight in UTILITY_WEIGHTS.items():
         means = [of_scheme[metric].mean() for of_scheme in values.values()]

@@ -20,7 +20,7 @@ _MARKERS = "os^vDPX<>h*"
 _DASHES = ("-", "--", "-.", ":")
 
 
-def save_study_figure(spec: FigureSpec, results: Results, store: Store, stem: Path, stamp: str) -> Path:
+def save_study_figure(spec: FigureSpec, results: Results, store: Store, name: str, stamp: str) -> Path:
     """Write a PDF and a PNG, and return the latter."""
     metrics = spec.metrics if spec.kind == "sweep" else ("reward",)
     rows, columns = (2, (len(metrics) + 1) // 2) if len(metrics) > 3 else (1, len(metrics))
@@ -41,7 +41,7 @@ def save_study_figure(spec: FigureSpec, results: Results, store: Store, stem: Pa
         if stamp:
             figure.supxlabel(stamp, size=7, x=0.99, ha="right")
         for suffix in ("pdf", "png"):
-            save_figure(figure, path := stem.with_name(f"{stem.name}.{suffix}"), dpi=200)
+            save_figure(figure, path := store.output(f"figures/{name}.{suffix}"), dpi=200)
     return path
 
 

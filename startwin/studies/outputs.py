@@ -4,7 +4,7 @@ import csv
 from pathlib import Path
 
 from startwin.rays import as_text
-from startwin.report.pages import png_address, write_page
+from startwin.report.pages import PAGE_FILE, png_address, write_page
 from startwin.studies.analysis import Results
 from startwin.studies.figures import save_study_figure
 from startwin.studies.plan import Row
@@ -37,15 +37,13 @@ def write_outputs(folder: Path) -> Path:
         if len(results.schemes(())) > 1:
             made[f"differences-{variation}"] = differences_sheet(results, f"{smoke}Differences: {variation}{place}")
         for name, sheet in made.items():
-            with atomic_path(folder / "tables" / f"{name}{suffix}.tex") as draft:
+            with atomic_path(store.output(f"tables/{name}{suffix}.tex")) as draft:
                 draft.write_text(sheet.as_latex(), encoding="utf-8")
         sheets += made.values()
         for spec in (
             spec for spec in study.figures or _default_figures(study, results, variation) if spec.variation == variation
         ):
-            png = save_study_figure(
-                spec, results, store, folder / "figures" / f"{spec.name}{suffix}", smoke + manifest.attribution
-            )
+            png = save_study_figure(spec, results, store, f"{spec.name}{suffix}", smoke + manifest.attribution)
             figures.append(
                 {
                     "title": f"{spec.title or spec.name}{place}",
@@ -54,9 +52,9 @@ def write_outputs(folder: Path) -> Path:
                 }
             )
     across = f"{len(study.seeds)} seeds, each with its own training and" if len(study.seeds) > 1 else "one seed's"
-    method = f"Means with 95% intervals across {across} {study.episodes} test episodes. Every scheme plays the same episodes."
+    method = f"Means with 95% intervals across {across} {study.episodes} test episodes, the same for every scheme."
     return write_page(
-        folder,
+        store.output(PAGE_FILE),
         "study.html",
         title=study.name + " (smoke run)" * manifest.quick,
         method=method,
@@ -84,7 +82,7 @@ def _default_figures(study: Study, results: Results, variation: str) -> list[Fig
 
 def _write_csv(rows: list[Row], store: Store) -> None:
     labels = ("site", "variation", "scheme", "seed", "sweep", "value")
-    with atomic_path(store.folder / "results.csv") as draft, draft.open("w", newline="", encoding="utf-8") as file:
+    with atomic_path(store.output("results.csv")) as draft, draft.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow([*labels, "episodes", *METRICS])
         for row in rows:

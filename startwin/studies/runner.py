@@ -42,14 +42,15 @@ def run_study(name: str, out: Path, quick: bool = False, jobs: int | None = None
     except Timeout:
         raise InputError(f"Another study is running in {out}.") from None
     with lock:
+        store.remove_outputs()  # They describe the study as it was.
         store.save_manifest(manifest)
-        (out / "results.csv").unlink(missing_ok=True)  # It describes the study as it was.
         todo, failures = [job for job in all_jobs if not is_finished(job, store)], {}
         tell(f"{len(all_jobs)} jobs, of which {len(all_jobs) - len(todo)} are finished already.")
+        cores = usable_cores()
+        if jobs and jobs > cores:
+            tell(f"Running {cores} jobs at a time, since there are only that many cores.")
         outcomes = (
-            on_dask(todo, store, scheduler)
-            if scheduler
-            else on_processes(todo, store, min(jobs or usable_cores(), usable_cores()))
+            on_dask(todo, store, scheduler) if scheduler else on_processes(todo, store, min(jobs or cores, cores))
         )
         with closing(outcomes), progress("Jobs", len(todo)) as advance:
             for job, error in outcomes:

@@ -83,7 +83,7 @@ class Study(Schema):
     name: str = ""
     about: str = ""
     schemes: tuple[str, ...] = Field(min_length=1)
-    """Learning schemes, other controllers' names or FILE.py:Class, each perhaps with "+refine10". Others are compared with the first."""
+    """Controllers' names or FILE.py:Class, each perhaps with "+refine10". Differences are taken from the first."""
     seeds: tuple[int, ...] = Field((0, 1, 2), min_length=1)
     sites: tuple[str, ...] = Field((BUILT_IN,), min_length=1)
     preset: str = "urban"

@@ -54,10 +54,8 @@ def means_sheet(spec: TableSpec, results: Results, title: str) -> Sheet:
             broken = ", ".join(METRICS[limit].title for limit in results.broken_limits(scheme, point))
             rows.append([name, *cells, broken or "none"])
             if published := [f"{value:g}" for value in spec.published.get(name, ())]:
-                rows.append(
-                    (["↳ published", *published[:4], "", "", *published[4:]] + [""] * len(header))[: len(header) - 1]
-                    + [""]
-                )
+                beside = ["↳ published", *published[:4], "", "", *published[4:5] * bool(utility)]
+                rows.append(beside + [""] * (len(header) - len(beside)))
     return Sheet(title, spec.note, header, rows)
 
 

@@ -12,7 +12,7 @@ from sumo_networks.storage import read_record, write_record
 from twin.metrics import Metrics
 
 FORMAT = 1
-STUDY_FILE = "study.json"
+STUDY_FILE, OUTPUTS_FILE = "study.json", ".outputs"
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,20 @@ class Store:
 
     def result_file(self, name: str) -> Path:
         return self.folder / "episodes" / f"{name}.json"
+
+    def output(self, name: str) -> Path:
+        """The path of a file that is made from the results. It is noted, so that only our own files are removed."""
+        with (self.folder / OUTPUTS_FILE).open("a", encoding="utf-8") as file:
+            print(name, file=file)
+        return self.folder / name
+
+    def remove_outputs(self) -> None:
+        if (listing := self.folder / OUTPUTS_FILE).is_file():
+            noted = set(listing.read_text(encoding="utf-8").splitlines())
+            for path in (*self.folder.glob("*.*"), *self.folder.glob("figures/*"), *self.folder.glob("tables/*")):
+                if path.relative_to(self.folder).as_posix() in noted:
+                    path.unlink()
+            listing.unlink()
 
     def save_result(self, name: str, metrics: Metrics, limits: dict[str, float]) -> None:
         values = {metric: np.where(np.isnan(each), None, each).tolist() for metric, each in metrics.items()}  # type: ignore[call-overload]

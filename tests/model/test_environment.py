@@ -107,7 +107,10 @@ def test_the_uav_never_enters_or_crosses_a_tall_building():
     for _ in range(60):
         heading += 0.5 * torch.randn(200, 2, generator=generator)
         uav, before = scene.fly(uav, 30 * heading), uav
-        assert shapely.distance(shapely.linestrings(torch.stack([before, uav], dim=1).numpy()[..., :2]), towers).min() > 1.5
+        assert (
+            shapely.distance(shapely.linestrings(torch.stack([before, uav], dim=1).numpy()[..., :2]), towers).min()
+            > 1.5
+        )
         assert (uav - before).norm(dim=-1).max() < 20.001
     assert (uav - scene.uav_start_xyz_m).norm(dim=-1).median() > 150
 
@@ -128,6 +131,15 @@ def test_a_start_inside_a_tower_is_refused(tmp_path):
     town.block(60, 60, 10, {"building": "yes", "height": "150"})
     with pytest.raises(InputError, match="start inside a building"):
         Scene(town.build(tmp_path, uav_start="310m,310m"), config_of().twin)
+
+
+def test_a_bs_inside_a_building_is_refused_unless_it_is_on_the_roof(tmp_path):
+    town = Town()
+    town.block(60, 60, 10, {"building": "yes", "height": "15"})
+    site = town.build(tmp_path, bs="310m,310m")
+    with pytest.raises(InputError, match="antenna is inside a building"):
+        Scene(site, config_of().twin)
+    assert Scene(site, config_of({"radio.bs_height_m": 18}).twin).bs_xyz_m.tolist() == [310, 310, 18]
 
 
 def test_a_seat_goes_inactive_then_to_another_car_with_an_empty_queue(tmp_path):

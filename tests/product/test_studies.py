@@ -134,6 +134,15 @@ def test_a_changed_study_reuses_only_what_did_not_change(tmp_path):
     assert len(names(own)[1] - before) == 6
 
 
+def test_a_changed_study_drops_its_old_outputs_and_keeps_the_users_files(cli, tmp_path):
+    text = STUDY.replace('"hcsac", "beams", "hcsac+refine2"', '"beams"').replace("[0, 1]", "[0]")
+    for name in ("speed", "pace"):
+        (tmp_path / "s.toml").write_text(text.replace('"speed"', f'"{name}"'))
+        cli("study", "s.toml", "--out=out")
+        (tmp_path / f"out/figures/after {name}.png").write_text("mine")
+    assert {path.stem for path in (tmp_path / "out/figures").iterdir()} == {"pace-base", "after speed", "after pace"}
+
+
 def test_failed_jobs_are_reported_and_do_not_stop_the_rest(cli, tmp_path):
     (tmp_path / "mine.py").write_text(BRITTLE)
     (tmp_path / "s.toml").write_text('schemes = ["mine.py:Dies", "mine.py:Raises", "beams"]\nseeds = [0]\nepisodes = 2')
