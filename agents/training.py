@@ -15,6 +15,7 @@ from bridge.episodes import episode_range
 from sumo_networks.errors import StartwinError
 from twin.environment import Twin
 from twin.metrics import Metrics, Tally, join
+from twin.settings import TwinSettings
 
 EPISODES_PER_REVIEW = 5
 
@@ -43,6 +44,7 @@ class Training:
     def __init__(self, agent: Learner, twins: Sequence[Twin], validation_twins: Sequence[Twin], seed: int) -> None:
         self.agent, self._twins, self._validation_twins, self._seed = agent, twins, validation_twins, seed
         self.budget = agent.learner.episode_budget(twins[0].traffic.lockstep)
+        self._recent: list[tuple[Metrics, TwinSettings]] = []
         self._episodes = self._slots = self._updates = 0
 
     def __iter__(self) -> Iterator[Progress]:
@@ -53,6 +55,7 @@ class Training:
             while self._episodes < stop:
                 batches.append(self._play(twin))
             metrics = join(batches)
+            self._recent.append((metrics, twin.settings))
             validation, merit = None, -math.inf
             if (due := self._episodes * agent.learner.validations // self.budget) > validations:
                 validations, (validation, merit) = due, self._validate()
@@ -93,14 +96,20 @@ class Training:
             raise StartwinError(f"Training diverged after {self._updates} updates. Lower learner.learning_rate.")
 
     def _validate(self) -> tuple[Metrics, float]:
-        """The metrics, and their merit: the mean reward, less the largest multiplier's penalty for each missed aim."""
+        """The metrics, and their merit: the mean reward, less the largest multiplier's penalty for each missed aim.
+
+        An aim must also be met by the latest training episodes. The validation episodes are always the same ones, and
+        where they happen to be easy, the best policy on them is one that breaks a limit elsewhere.
+        """
         self._require_finite()
         learner, twins = self.agent.learner, self._validation_twins
         episodes = episode_range("validation", self._seed, 0, math.ceil(learner.validation_episodes / len(twins)))
         results = [evaluate(twin, PolicyController(twin.scene, self.agent.policy), episodes) for twin in twins]
-        errors = np.mean(
-            [relative_errors(*pair) for pair in zip(results, (twin.settings for twin in twins), strict=True)], axis=0
+        validated = [(result, twin.settings) for result, twin in zip(results, twins, strict=True)]
+        errors = np.max(
+            [np.mean([relative_errors(*pair) for pair in some], axis=0) for some in (validated, self._recent)], axis=0
         )
+        self._recent = []
         metrics = join(results)
         return metrics, float(metrics["reward"].mean() - learner.max_multiplier * errors.clip(min=0).sum())
 

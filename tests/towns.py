@@ -104,6 +104,7 @@ def make_scenario(folder, net, routes=BUSY, additional="", options=""):
     (folder / "grid.net.xml").write_bytes(net.read_bytes())
     (folder / "my routes.rou.xml").write_text(f"<routes>{routes}</routes>")
     (folder / "more.add.xml").write_text(f"<additional>{additional}</additional>")
-    files = '<net-file value="grid.net.xml"/><route-files value="my routes.rou.xml"/><additional-files value="more.add.xml"/>'
+    files = '<net-file value="grid.net.xml"/><route-files value="my routes.rou.xml"/>'
+    files += '<additional-files value="more.add.xml"/>'
     (folder / "town.sumocfg").write_text(f"<configuration>{files}{options}</configuration>")
     return folder / "town.sumocfg"

@@ -42,7 +42,7 @@ class Choice:
 
 
 def power_options(logits: Tensor, active_users: Tensor, settings: TwinSettings) -> Tensor:
-    """The two options of a `Choice`. A softmax never reaches 0, and even a crumb drowns a near user, so crumbs are cut."""
+    """A `Choice`'s two options. A softmax never reaches 0, and even a crumb drowns a near user, so crumbs are cut."""
     full_w = settings.radio.power_w
     shared_w = (to_power_w(logits, active_users, settings) - CRUMB * full_w / logits.shape[-1]).clamp(min=0)
     shared_w = shared_w * (full_w / shared_w.sum(dim=-1, keepdim=True).clamp(min=1e-6 * full_w))

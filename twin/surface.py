@@ -13,7 +13,10 @@ from twin.settings import SurfaceSettings
 
 
 def on_reflect_side(bs_xyz_m: Tensor, uav_xyz_m: Tensor, car_xyz_m: Tensor) -> Tensor:
-    """Whether each car is on the BS's side of the panel's plane. Shapes: [3], [..., 3], [..., cars, 3] -> [..., cars]."""
+    """Whether each car is on the BS's side of the panel's plane.
+
+    Shapes: [3], [..., 3] and [..., cars, 3] -> [..., cars].
+    """
     panel_x_m = uav_xyz_m[..., :1]
     return (car_xyz_m[..., 0] > panel_x_m) == (bs_xyz_m[0] > panel_x_m)
 

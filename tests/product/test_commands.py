@@ -150,9 +150,7 @@ def test_training_from_cached_traces_imports_neither_sumo_nor_geopandas(tiny_run
 
 
 def test_help_and_import_load_nothing_heavy():
-    script = (
-        "import sys, startwin.cli; print([name for name in ('torch', 'agents', 'matplotlib') if name in sys.modules])"
-    )
+    script = "import sys, startwin.cli; print(list({'torch', 'agents', 'matplotlib'} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
 
 

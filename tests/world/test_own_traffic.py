@@ -98,7 +98,9 @@ def test_cars_are_absent_before_they_depart_and_after_they_arrive(grid_net, tmp_
 @pytest.mark.parametrize("step", ["1", "0.25"])
 def test_a_teleport_counts_as_leaving(grid_net, tmp_path, step):
     jam = """
-        <vehicle id="block" depart="0" departPos="60"><route edges="3#0"/><stop lane="3#0_0" endPos="70" duration="200"/></vehicle>
+        <vehicle id="block" depart="0" departPos="60">
+            <route edges="3#0"/><stop lane="3#0_0" endPos="70" duration="200"/>
+        </vehicle>
         <vehicle id="stuck" depart="1"><route edges="3#0 3#1"/></vehicle>"""
     options = f'<time-to-teleport value="10"/><step-length value="{step}"/>'
     live = site_of(tmp_path, grid_net, routes=jam, options=options)
