@@ -9,6 +9,7 @@ from typing import TextIO
 import numpy as np
 
 from bridge.blockage import Blockage
+from startwin.cells import as_text, number_in
 from sumo_networks.errors import InputError
 from sumo_networks.site import MARGIN_M, Site
 
@@ -44,11 +45,6 @@ def answer_rays(site: Site, path: Path, out: TextIO) -> None:
         writer.writerow([*(as_text(row[column]) if column < len(row) else "" for column in kept), int(answer)])
 
 
-def as_text(cell: str) -> str:
-    """Keep a spreadsheet from running a cell as a formula. Numbers stay numbers."""
-    return f"'{cell}" if cell.lstrip()[:1] in tuple("=+-@") and math.isnan(_parse(cell)) else cell
-
-
 def _names(header: list[str]) -> list[str]:
     return [name.strip().lower() for name in header]
 
@@ -74,16 +70,8 @@ def _read_table(path: Path) -> tuple[list[str], list[tuple[int, list[str]]], str
     raise InputError(f"{path} needs a header that names lat1,lon1,h1,lat2,lon2,h2 or x1,y1,h1,x2,y2,h2, each once.")
 
 
-def _parse(cell: str) -> float:
-    """No coordinate or height needs a thousands separator, so a comma is a decimal one."""
-    try:
-        return float(cell.replace(",", ".").replace("\u2212", "-"))
-    except ValueError:
-        return math.nan
-
-
 def _number(row: list[str], column: int, names: list[str], path: Path, line: int) -> float:
     cell = row[column] if column < len(row) else ""
-    if not math.isfinite(value := _parse(cell)):
+    if not math.isfinite(value := number_in(cell)):
         raise InputError(f"{path}, line {line}: {names[column]} is '{cell}', which is not a number.")
     return value

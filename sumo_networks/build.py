@@ -24,7 +24,7 @@ from sumo_networks.storage import atomic_path, require_unused
 OSM_ATTRIBUTION = "Map data © OpenStreetMap contributors (ODbL)"
 ROAD_MARGIN_M = 60.0
 MIN_ROAD_M = 100.0
-CARS_AT_500_M = 30
+CARS_AT_500_M, ROAD_FOR_A_CAR_M = 30, 150.0
 
 
 def build_site(
@@ -89,7 +89,7 @@ def _assemble(path: Path, folder: Path, options: BuildOptions) -> Site:
         left_hand=roads.left_hand,
         demand="fcd" if fcd else "generated" if cars_xy_m is None else "scenario",
         period_s=source.period_s,
-        cars=options.cars or min(5000, round(CARS_AT_500_M * size_m / 500)),
+        cars=options.cars or _usual_cars(size_m, road_m),
         frame=frame,
         attribution=OSM_ATTRIBUTION if source.from_osm or outlines.from_osm else "",
         findings=findings,
@@ -102,6 +102,11 @@ def _refuse_idle_options(options: BuildOptions, own_traffic: bool) -> None:
         raise InputError("--cars sets generated traffic, but this source brings its own.")
     if not own_traffic and (options.begin is not None or options.end is not None):
         raise InputError("--begin and --end choose a period of a scenario or of --fcd; this source has no traffic.")
+
+
+def _usual_cars(size_m: float, road_m: float) -> int:
+    """More in a larger area, as far as its roads can take them."""
+    return round(min(CARS_AT_500_M * size_m / 500, max(CARS_AT_500_M, road_m / ROAD_FOR_A_CAR_M)))
 
 
 def _center(source: Source, cars_xy_m: NDArray | None, outlines: Outlines, options: BuildOptions) -> NDArray:

@@ -33,9 +33,12 @@ def atomic_path(path: Path) -> Iterator[Path]:
     draft = path.with_name(f".{uuid.uuid4().hex[:12]}{path.suffix}")
     try:
         yield draft
-        if path.is_dir():
-            path.rmdir()
-        draft.replace(path)
+        if path.is_dir() and draft.is_dir():  # The user's empty folder stays itself: a shell may be standing in it.
+            require_unused(path)
+            for item in draft.iterdir():
+                shutil.move(item, path)
+        else:
+            draft.replace(path)
     finally:
         if draft.is_dir():
             shutil.rmtree(draft)

@@ -26,9 +26,7 @@ Name = Annotated[str | None, Option(metavar="TEXT", help="Default: the folder's 
 Bs = Annotated[str | None, Option(metavar="PLACE", help="LAT,LON, or 40m,235m from the area's south-west corner.")]
 UavStart = Annotated[str | None, Option(metavar="PLACE", help="As for --bs. Default: above the road at the centre.")]
 LeftHand = Annotated[bool | None, Option("--left-hand/--right-hand", help="Default: by the map, or the country.")]
-Cars = Annotated[
-    int | None, Option(metavar="N", help="Cars in generated traffic. Default: 30 for each 500 m of --size.")
-]
+Cars = Annotated[int | None, Option(metavar="N", help="Cars in generated traffic. Default: 30 at the default --size.")]
 DefaultHeight = Annotated[float | None, Option(metavar="METRES", help="For buildings without a height.")]
 LevelHeight = Annotated[float | None, Option(metavar="METRES", help="The height of one storey. Default: 3.")]
 

@@ -3,7 +3,7 @@
 import csv
 from pathlib import Path
 
-from startwin.rays import as_text
+from startwin.cells import as_text
 from startwin.report.pages import PAGE_FILE, png_address, write_page
 from startwin.studies.analysis import Results
 from startwin.studies.figures import save_study_figure

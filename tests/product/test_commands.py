@@ -107,8 +107,8 @@ def test_a_run_records_itself_and_can_be_moved(cli, tmp_path):
     assert [event.step for event in board.Scalars("validation/reward")] == [6, 12]
 
 
-def test_training_live(cli):
-    assert "Kept the policy" in cli("train", "--traffic=live", "--out=run", *TINY, "--set=learner.episodes=2").out
+def test_training_live_into_the_empty_present_folder(cli):
+    assert "Kept the policy" in cli("train", "--traffic=live", "--out=.", *TINY, "--set=learner.episodes=2").out
 
 
 def test_training_over_several_sites_and_ranges(cli, tmp_path):
@@ -160,7 +160,7 @@ def test_a_users_own_controller(cli, tmp_path):
         "class East(startwin.Controller):\n"
         "    def act(self, seen):\n"
         "        count = len(seen.queue)\n"
-        "        return startwin.Action(torch.tensor([[5.0, 0]] * count), torch.ones(count), None, seen.queue * 0 + 1)\n"
+        "        return startwin.Action(torch.tensor([[5.0, 0]] * count), torch.ones(count), None, seen.queue)\n"
     )
     assert cli("eval", "mine.py:East", "--episodes=1", "--json").json["energy_j"]["mean"] == pytest.approx(
         30 * 143.6135
