@@ -19,7 +19,7 @@ from twin.beam_action import Choice, beam_phases, from_beams, power_options
 from twin.environment import Observation
 from twin.scene import Scene
 from twin.settings import TwinSettings
-from twin.slot import applied_coefficients, gains_under, mean_over_active
+from twin.slot import SlotState, applied_coefficients, gains_under, mean_over_active
 
 Frozen = Literal["path", "split", "phases", "surface"]
 """The control that one of Table 5's structural schemes does not learn."""
@@ -58,15 +58,13 @@ def high_level_gaussian(outputs: Tensor, situation: Situation) -> tuple[Tensor, 
     scores = (changes @ outputs[..., :PLACE_FEATURES].flatten(-2)[..., None])[..., 0] * (24 / outputs.shape[-2])
     scores = scores + PROSPECT_PRIOR * (situation.places[..., -1] - situation.places[:, :1, :, -1]).mean(dim=-1)
     scores = scores - scores.mean(dim=-1, keepdim=True)
-    scores = (
-        scores * (1 + scores.square().mean(dim=-1, keepdim=True) / 4).rsqrt()
-    )  # A saturated softmax learns nothing.
+    # Their spread is bounded, since a saturated softmax learns nothing.
+    scores = scores * (1 + scores.square().mean(dim=-1, keepdim=True) / 4).rsqrt()
     reflect, transmit, _ = (situation.groups.means @ outputs[..., PLACE_FEATURES:]).unbind(dim=-2)
     pace, move_spread, beta_spread, _ = (reflect + transmit).unbind(dim=-1)
     move = 2 * pace.tanh().exp()[:, None] * (scores.softmax(dim=-1) @ PROBES.to(scores.device))
-    return torch.cat([move, (reflect - transmit)[:, 3:]], dim=-1), torch.stack(
-        [move_spread, move_spread, beta_spread], -1
-    )
+    mean = torch.cat([move, (reflect - transmit)[:, 3:]], dim=-1)
+    return mean, torch.stack([move_spread, move_spread, beta_spread], dim=-1)
 
 
 def low_level_mask(situation: Situation) -> Tensor:
@@ -109,20 +107,25 @@ class HierarchicalPolicy(BeamPolicy):
             phases = beam_phases(state, situation.strength, beta, weights, settings)
 
         gains = gains_under(state, applied_coefficients(state, beta, phases, settings), settings)
-        outputs = self.low_power(
-            torch.cat([hidden[0], result_features(*gains, state.queue, settings)], dim=-1), groups
-        )[0]
+        results = result_features(*gains, state.queue, settings)
+        outputs, _ = self.low_power(torch.cat([hidden[0], results], dim=-1), groups)
         logits, power_log_prob = squash(outputs[0, :, :users, :2].unbind(dim=-1), generator)
         power_w = power_options(logits, state.active_users, settings)
-        of_leader = (outputs[0, :, :users, 2:] * (power_w[1, ..., None] > 0)).sum(dim=1)
-        with torch.no_grad():
-            objective = Objective(state, 3, self.multipliers, 0.5, settings)
-            shared, focused = objective.user_values(*gains, power_w / settings.radio.power_w).mean(dim=-1)
-        focus, focus_log_prob = squash((of_leader[:, 0] + (focused - shared).clamp(-2, 2), of_leader[:, 1]), generator)
+        lean, spread = (outputs[0, :, :users, 2:] * (power_w[1, ..., None] > 0)).sum(dim=1).unbind(dim=-1)
+        focus, focus_log_prob = squash((lean + self._focus_gain(state, gains, power_w, settings), spread), generator)
 
         low_log_prob = torch.cat([beam_log_prob, power_log_prob, focus_log_prob[:, None]], dim=-1)
         log_probs = [high_log_prob.mean(dim=-1), mean_over_active(low_log_prob, low_level_mask(situation))]
         return Decision(Choice(Action(move_m, beta, phases, power_w), focus), torch.stack(log_probs, dim=-1))
+
+    @torch.no_grad()
+    def _focus_gain(
+        self, state: SlotState, gains: tuple[Tensor, Tensor], power_w: Tensor, settings: TwinSettings
+    ) -> Tensor:
+        """A rough estimate of what focusing the power gains over sharing it. The actor learns a correction."""
+        objective = Objective(state, slots_left=3, prices=self.multipliers, drift_weight=0.5, settings=settings)
+        shared, focused = objective.user_values(*gains, power_w / settings.radio.power_w).mean(dim=-1)
+        return (focused - shared).clamp(-2, 2)
 
 
 class FlatPolicy(BeamPolicy):

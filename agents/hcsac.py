@@ -131,7 +131,8 @@ class HcSac(Learner):
 
         def soft_value(critics: Critics, indicator: Indicator) -> Tensor:
             scores = score(state, service, energy_j, settings, indicator)
-            shaped = reward(scores, settings.reward) - relative_costs(scores, settings) @ self.policy.multipliers  # 56
+            penalty = relative_costs(scores, settings) @ self.policy.multipliers
+            shaped = reward(scores, settings.reward) - penalty  # Eq. 56.
             future = self.learner.discount * critics(after).amin(dim=0)
             return (chances * shaped).sum(dim=0) + future - decision.log_probs @ temperatures
 
@@ -140,8 +141,7 @@ class HcSac(Learner):
         errors = self._critics(sample.before) + self._critics.luck(situation) - target
         critic_loss = (errors * sample.before.goes_on).square().mean()  # Eq. 58.
         self._critic_descent.step(critic_loss, progress)
-        sharpness = SHARPNESS[0] * (SHARPNESS[1] / SHARPNESS[0]) ** progress
-        actor_loss = -soft_value(self._critics, smooth_indicator(sharpness)).mean()  # Eq. 59.
+        actor_loss = -soft_value(self._critics, smooth_indicator(SHARPNESS, progress)).mean()  # Eq. 59.
         self._actor_descent.step(actor_loss, progress)
         self._temperatures.tune(decision.log_probs)
         follow(self._targets, self._critics, self.learner.target_rate)

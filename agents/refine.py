@@ -24,7 +24,7 @@ CALIBRATION_ROUNDS, CALIBRATION_STEPS, QUEUE_GAIN, CLOSE_ENOUGH = 6, 10, 120.0, 
 
 
 def refine(action: Action, objective: Objective, steps: int, step_size: float) -> Action:
-    """Adam on smoothed indicators, then the exact best powers. Keeps the given phases and beta if they are better."""
+    """Adam on smoothed indicators, then the best powers by enumeration. Keeps the given phases and beta if they are better."""
     state, settings = objective.state, objective.settings
 
     def gains(beta: Tensor, phases: Tensor | None) -> tuple[Tensor, Tensor]:
@@ -36,22 +36,17 @@ def refine(action: Action, objective: Objective, steps: int, step_size: float) -
 
     def unpack(point: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         beta, phases, logits = point.split([1, 2 * settings.surface.elements, settings.vehicles.users], dim=-1)
-        return (
-            beta[:, 0].sigmoid(),
-            phases.unflatten(-1, (2, -1)),
-            logits.masked_fill(~state.active_users, -1e9).softmax(-1),
-        )
+        shares = logits.masked_fill(~state.active_users, -1e9).softmax(dim=-1)
+        return beta[:, 0].sigmoid(), phases.unflatten(-1, (2, -1)), shares
 
-    shares = action.power_w / settings.radio.power_w
-    point = torch.cat(
-        [action.beta[:, None].logit(1e-3), action.phases.flatten(1), (shares + LEAST_SHARE).log()], dim=-1
-    )
+    logits = (action.power_w / settings.radio.power_w + LEAST_SHARE).log()
+    point = torch.cat([action.beta[:, None].logit(1e-3), action.phases.flatten(1), logits], dim=-1)
     velocity, power = torch.zeros_like(point), torch.zeros_like(point)
     for step in range(steps):
         progress = step / steps
         with torch.enable_grad():
             beta, phases, shares = unpack(point.requires_grad_())
-            indicator = smooth_indicator(SHARPNESS[0] * (SHARPNESS[1] / SHARPNESS[0]) ** progress)
+            indicator = smooth_indicator(SHARPNESS, progress)
             (slope,) = torch.autograd.grad(objective.user_values(*gains(beta, phases), shares, indicator).sum(), point)
         velocity, power = velocity.lerp(slope, 1 - MOMENTUM), power.lerp(slope.square(), 1 - MEMORY)
         rate = step_size * (0.5 + 0.5 * math.cos(math.pi * progress))
@@ -88,12 +83,8 @@ class Refined(Controller):
         while the hard ones cannot catch up, and one that ran on would tie an episode's result to those before it.
         """
         trial = Refined(self._inner, min(self._steps, CALIBRATION_STEPS), self._optimiser)
-        queues, gains, last, bound = (
-            np.zeros(3),
-            np.array([QUEUE_GAIN, QUEUE_GAIN, 0]),
-            np.zeros(3),
-            self._optimiser.max_price,
-        )
+        queues, last, bound = np.zeros(3), np.zeros(3), self._optimiser.max_price
+        gains = np.array([QUEUE_GAIN, QUEUE_GAIN, 0])  # Energy is spent by the move, which is not refined.
         for _ in range(CALIBRATION_ROUNDS if bound else 0):
             errors = relative_errors(evaluate(twin, trial, episodes), self.settings)
             gains *= np.where(errors * last < 0, 0.5, np.where(errors * last > 0, 1.5, 1))

@@ -88,10 +88,9 @@ class GeneratedDemand:
                 break
         api.route.add(name, [self._roads.ids[edge] for edge in edges])
         end_m = math.floor(self._spans[edges[-1]][1] * 100) / 100
-        api.vehicle.add(
-            name, name, departLane="best", departPos=f"{min(start_m, end_m) if len(edges) == 1 else start_m:.2f}",
-            departSpeed="max", arrivalPos=f"{end_m:.2f}",
-        )  # fmt: skip
+        start_m = min(start_m, end_m) if len(edges) == 1 else start_m
+        places = {"departPos": f"{start_m:.2f}", "arrivalPos": f"{end_m:.2f}"}
+        api.vehicle.add(name, name, departLane="best", departSpeed="max", **places)
         api.vehicle.setMaxSpeed(name, speed_mps)
 
     def _walk(self, rng: random.Random, enough_m: float) -> tuple[list[int], float, float]:

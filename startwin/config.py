@@ -69,10 +69,8 @@ class Scenario:
 
 
 def compose(asked: Tree, run: Config | None = None, source: str = "configuration") -> Config:
-    preset, agent = (
-        asked.get("preset", run.preset if run else "urban"),
-        asked.get("agent", run.agent if run else "hcsac"),
-    )
+    preset = asked.get("preset", run.preset if run else "urban")
+    agent = asked.get("agent", run.agent if run else "hcsac")
     start = merge(Config().model_dump(), {**preset_values(preset), "learner": SCHEME_DEFAULTS.get(str(agent), {})})
     if run is not None:  # Under another preset, a run keeps only what it changed in its own.
         own = run.model_dump()

@@ -20,7 +20,6 @@ from startwin.world import open_world
 from sumo_networks.errors import InputError
 from sumo_networks.storage import require_unused
 from twin.metrics import Metrics, estimate
-from twin.settings import TwinSettings
 
 VARIED_SCENARIOS = 8
 
@@ -72,10 +71,8 @@ def training_scenarios(config: Config) -> list[Config]:
     current, rng = flatten(config.twin.model_dump()), np.random.default_rng(config.seed)
     draws: dict[str, Iterator[Any]] = {}
     for key, (low, high) in config.vary.items():
-        if not isinstance(current.get(key), int | float) or key.split(".")[0] not in set(TwinSettings.model_fields) - {
-            "episode"
-        }:
-            raise InputError(f"'{key}' cannot be varied. Name a number of the model, such as vehicles.users.")
+        if not isinstance(current.get(key), int | float) or key.startswith("episode."):
+            raise InputError(f"'{key}' cannot be varied. Name a number outside [episode], such as vehicles.users.")
         values = rng.permutation(np.linspace(low, high, count)).tolist()
         draws[key] = map(round, values) if isinstance(current[key], int) else iter(values)
     return [
