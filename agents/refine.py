@@ -24,7 +24,7 @@ CALIBRATION_ROUNDS, CALIBRATION_STEPS, QUEUE_GAIN, CLOSE_ENOUGH = 6, 10, 120.0, 
 
 
 def refine(action: Action, objective: Objective, steps: int, step_size: float) -> Action:
-    """Adam on smoothed indicators, then the best powers by enumeration. Keeps the given phases and beta if they are better."""
+    """Adam on smoothed indicators, then the powers by enumeration. The given phases and beta stay if better."""
     state, settings = objective.state, objective.settings
 
     def gains(beta: Tensor, phases: Tensor | None) -> tuple[Tensor, Tensor]:
