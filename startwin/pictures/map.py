@@ -149,11 +149,11 @@ class Map:
         for kind in ("secure", "outage", "eavesdropper"):
             artists += self._add_symbol(kind, kind, [car.xy_m for car in view.cars if car.kind == kind])
         for car in view.cars if len(view.cars) <= 24 else ():
-            offset = tuple(-11 if value > 0.9 * self.site.info.size_m else 11 for value in car.xy_m)
+            right, up = (-1 if value > 0.9 * self.site.info.size_m else 1 for value in car.xy_m)
+            if car.kind == "eavesdropper" and min(car.xy_m) > 0.1 * self.site.info.size_m:
+                right, up = -1, -1  # Away from the name of a user that it follows.
             options: Any = {"textcoords": "offset points", "ha": "center", "va": "center", "path_effects": halo}
-            artists.append(
-                self.axes.annotate(car.name, car.xy_m, (offset[0], offset[1] * 0.8), size=8, zorder=8, **options)
-            )
+            artists.append(self.axes.annotate(car.name, car.xy_m, (11 * right, 9 * up), size=8, zorder=8, **options))
         return artists
 
     def add_view(self, view: View) -> list[Artist]:
