@@ -55,7 +55,8 @@ class Sumo:
         self._process: subprocess.Popen | None = None
         self._failures: tuple[type[Exception], ...] = ()
         self._resources = contextlib.ExitStack()
-        self._log = Path()
+        self._logs: list[Path] = []
+        """What SUMO reports as errors, and all that its process prints."""
 
     @property
     def has_window(self) -> bool:
@@ -66,10 +67,11 @@ class Sumo:
         """Begin a simulation from its first step. Call it under `guard`."""
         options = [*options, *_QUIET, *(self._gui_options or ())]
         if self.api is not None:
-            self.api.load([*options, "--error-log", str(self._log)])
+            self.api.load([*options, "--error-log", str(self._logs[0])])
             return
-        self._log = Path(self._resources.enter_context(TemporaryDirectory(prefix="startwin-"))) / "errors.log"
-        options += ["--error-log", str(self._log)]
+        scratch = Path(self._resources.enter_context(TemporaryDirectory(prefix="startwin-")))
+        self._logs = [scratch / "errors.log", scratch / "output.log"]
+        options += ["--error-log", str(self._logs[0])]
         if self._backend == "libsumo" and not self.has_window and _libsumo_in_use.acquire(blocking=False):
             self._resources.callback(_libsumo_in_use.release)
             self._start_libsumo(options)
@@ -85,7 +87,8 @@ class Sumo:
             if not isinstance(error, (SumoError, *self._failures)):
                 raise
             status = self._exit_status()
-            output = "".join(path.read_text(errors="replace") for path in sorted(self._log.parent.glob("*.log"))[:2])
+            outputs = [path.read_text(errors="replace") for path in self._logs if path.exists()]
+            output = next(filter(str.strip, outputs), "")
             self.close()
             if self.has_window and status == 0 and "Error:" not in output:
                 raise WindowClosed("The sumo-gui window was closed.") from None
@@ -120,7 +123,7 @@ class Sumo:
 
         self._failures = (traci.TraCIException, traci.FatalTraCIError, ConnectionError)
         port = getFreeSocketPort()
-        with self._log.with_name("output.log").open("wb") as output:
+        with self._logs[1].open("wb") as output:
             self._process = process = subprocess.Popen(
                 [program("sumo-gui" if self.has_window else "sumo"), *options, "--remote-port", str(port)],
                 env=os.environ | data_variables(),
