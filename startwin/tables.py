@@ -38,7 +38,7 @@ METRICS = {
 def plus_minus(value: "Estimate", digits: int) -> str:
     if value.mean is None:
         return "-"
-    return f"{value.mean:.{digits}f}" + ("" if value.ci95 is None else f" ± {value.ci95:.{digits}f}")
+    return f"{value.mean:z.{digits}f}" + ("" if value.ci95 is None else f" ± {value.ci95:.{digits}f}")
 
 
 def limits_verdict(result: "Result") -> str:

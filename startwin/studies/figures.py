@@ -15,7 +15,8 @@ from startwin.studies.store import Store
 from startwin.tables import METRICS
 from twin.metrics import Estimate, estimate
 
-_COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#1B2430", "#56B4E9", "#D55E00", "#8D8B84")  # Okabe and Ito.
+# Okabe and Ito's palette, and a brown. Markers and dashes also tell the schemes apart.
+_COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#1B2430", "#56B4E9", "#D55E00", "#8D8B84", "#6B3E0B")
 _MARKERS = "os^vDPX<>h*"
 _DASHES = ("-", "--", "-.", ":")
 
