@@ -92,7 +92,7 @@ class Sumo:
             self.close()
             if self.has_window and status == 0 and "Error:" not in output:
                 raise WindowClosed("The sumo-gui window was closed.") from None
-            reason = output if "Error:" in output or "shared object" in output else str(error)
+            reason = output if "Error:" in output else f"{output if status else ''}\n{error}"
             raise SumoError(f"SUMO stopped: {explain(reason)}") from None
 
     def close(self) -> None:

@@ -73,7 +73,7 @@ def _traces(view: View, least_secrecy_mbps: float) -> list[dict[str, Any]]:
         )
     for kind, marker in _MARKERS.items():
         cars = [car for car in view.cars if car.kind == kind]
-        names = {"text": [car.name for car in cars] or [""], "textposition": "top right"}
+        names = {"text": [car.name for car in cars] or [""], "textposition": "top right", "cliponaxis": False}
         traces.append(_points([car.xy_m for car in cars], LABELS[kind], mode="markers+text", marker=marker, **names))
     traces.append(_points(view.uav_xy_m, "UAV", mode="markers", marker=_UAV))
     bar = {

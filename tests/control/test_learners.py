@@ -70,6 +70,8 @@ def test_each_learner_finds_the_thriftiest_speed(agent, updates):
     learner = (
         BRIEF | budget | {"learning_rate": 3e-3, "max_multiplier": 0, "validation_episodes": 16, "high_entropy": -1.5}
     )
+    if agent == "ddpg":  # Power is flat at a hover, and only a finer critic shows a deterministic actor the way out.
+        learner |= {"width": 64, "exploration": 0.1}
     _, reports = trained(toy | {"agent": agent, "learner": learner})
     assert reports[-1].validation["energy_j"].mean() / 4 < 131
 

@@ -21,7 +21,8 @@ needs_screen = pytest.mark.skipif(
 
 @pytest.fixture
 def screen():
-    command = ["Xvfb", "-displayfd", "1", "-screen", "0", "1280x900x24", "-nolisten", "tcp"]
+    # Without -noreset, the server restarts after each screenshot and can turn sumo-gui away.
+    command = ["Xvfb", "-noreset", "-displayfd", "1", "-screen", "0", "1280x900x24", "-nolisten", "tcp"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
         yield f":{server.stdout.readline().strip()}"
         server.terminate()
