@@ -4,15 +4,15 @@ from dataclasses import replace
 
 import torch
 
-from agents.controller import Controller
 from agents.fixed import Beams
 from agents.flight_plan import FlightPlan
 from twin.action import Action
-from twin.environment import Observation
-from twin.link import rate_at_share_bps, secrecy_rate_bps
+from twin.beam_action import picked
+from twin.controller import Controller
+from twin.link import secrecy_rate_bps
+from twin.observation import Observation
 from twin.scene import Scene
-from twin.slot import SlotState, gains_under
-from twin.surface import coefficients
+from twin.slot import receive
 
 
 class FlyingBeams(Beams):
@@ -35,21 +35,13 @@ class MaxWeight(Controller):
 
     def act(self, observation: Observation) -> Action:
         state, settings, users = observation.state, self.settings, self.settings.vehicles.users
-        # One trial for each user, along a new second axis.
-        phases = state.direct[:, :users, None].angle() - state.cascaded[:, :users].angle()
-        beta = state.reflect_side[:, :users].float()
-        trials = SlotState(*(value[:, None] for value in vars(state).values()))
-        gains = gains_under(trials, coefficients(beta, phases[:, :, None], settings.surface), settings)
-        rate, leak = (
-            rate_at_share_bps(gain.diagonal(dim1=1, dim2=2), beta.new_ones(()), settings.radio) for gain in gains
-        )
+        # One trial for each user, along a new first axis.
+        phases = (state.direct[:, :users, None].angle() - state.cascaded[:, :users].angle()).transpose(0, 1)
+        phases, beta = phases[:, :, None].expand(-1, -1, 2, -1), state.reflect_side[:, :users].T.float()
+        shares = torch.eye(users, device=beta.device)[:, None].expand(-1, len(state.queue), -1)
+        rates = receive(state, beta, phases, settings).rates_bps(shares, settings.radio)
+        rate, leak = (values.diagonal(dim1=0, dim2=2) for values in rates)
         # The plain rate decides where nobody can be secure.
         weight = (state.queue + settings.service.arrival_rate) * (secrecy_rate_bps(rate, leak) + 1e-6 * rate)
-        winner = weight.masked_fill(~state.active_users, -1).argmax(dim=-1)
-        rows = torch.arange(len(winner), device=winner.device)
-        return Action(
-            move_m=self._plan.move_m(observation),
-            beta=beta[rows, winner],
-            phases=phases[rows, winner, None].expand(-1, 2, -1),
-            power_w=settings.radio.power_w * torch.nn.functional.one_hot(winner, users).float(),
-        )
+        trials = Action(self._plan.move_m(observation), beta, phases, settings.radio.power_w * shares)
+        return picked(trials, weight.masked_fill(~state.active_users, -1).argmax(dim=-1))

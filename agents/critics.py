@@ -3,15 +3,16 @@
 import torch
 from torch import Tensor, nn
 
-from agents.features import INPUTS, PLACE_FEATURES, Situation, place_features, probe_weights
+from agents.features import INPUTS, Situation
 from agents.learner import VALUE_SCALE
 from agents.networks import CarNetwork
-from twin.action import to_beta, to_move_m, to_power_w
+from agents.places import PLACE_FEATURES, probe_weights
+from twin.action import to_beta, to_move_m, to_shares
 from twin.beam_action import split_outputs
 from twin.settings import TwinSettings
-from twin.slot import mean_over_active
+from twin.tensors import length, mean_over_active, stack_features
 
-ACTION_FEATURES = 6 + PLACE_FEATURES
+ACTION_FEATURES = 7 + PLACE_FEATURES
 
 
 def _pooled(network: CarNetwork, features: Tensor, situation: Situation) -> Tensor:
@@ -27,18 +28,13 @@ class ActionCritics(nn.Module):
         self.network = CarNetwork(INPUTS + ACTION_FEATURES, width, 2, 1, generator, copies)
 
     def forward(self, situation: Situation, outputs: Tensor, settings: TwinSettings) -> Tensor:
-        move, beta, beams, logits, focus = split_outputs(outputs, settings)
-        share = to_power_w(logits, situation.state.active_users, settings) / settings.radio.power_w
+        move, beta, beams, logits, focus, level = split_outputs(outputs, settings)
+        share, beta = to_shares(logits, situation.state.active_users), to_beta(beta)
         logits, share = nn.functional.pad(torch.stack([logits, share]), (0, settings.vehicles.eavesdroppers))
-        beta = to_beta(beta)[:, None]
         own_share = torch.where(situation.state.reflect_side, beta, 1 - beta)
-        each = [beams, logits, 3 * share, 2 * own_share - 1, focus[:, None], move.norm(dim=-1, keepdim=True)]
-        place = place_features(situation, probe_weights(to_move_m(move, settings), settings))
-        features = [
-            situation.features,
-            torch.stack(torch.broadcast_tensors(*each), dim=-1),
-            3 * (place - situation.places[:, 0]),
-        ]
+        each = [beams, logits, 3 * share, 2 * own_share - 1, focus, length(move)[:, None], level.sum(-1, keepdim=True)]
+        place = situation.outlook.at(probe_weights(to_move_m(move, settings), settings))
+        features = [situation.features, stack_features(each), 3 * (place - situation.outlook.places[:, 0])]
         return _pooled(self.network, torch.cat(features, dim=-1), situation)
 
 

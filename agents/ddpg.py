@@ -6,31 +6,32 @@ import torch
 from torch import Tensor, nn
 
 from agents.learner import Setup, follow, frozen_copy
-from agents.sac import OffPolicy
+from agents.sac import OffPolicy, Transition
+from twin.settings import TwinSettings
 
 SATURATION_PENALTY = 0.01
 """On the squared outputs before tanh. With no entropy term, a saturated actor would never come back."""
 
 
 class Ddpg(OffPolicy):
+    vital_names = ("critic_loss", "actor_loss")
+
     def __init__(self, policy: nn.Module, critics: nn.Module, setup: Setup) -> None:
         super().__init__(policy, critics, setup)
         self._target_policy = frozen_copy(self.policy)
 
-    def exploring_outputs(self, seen: Any) -> Tensor:
-        outputs, _ = self.policy.sample(seen, None)
+    def exploring_outputs(self, seen: Any, settings: TwinSettings) -> Tensor:
+        outputs, _ = self.policy.sample(seen, None, settings)
         noise = torch.randn(outputs.shape, generator=self.generator, device=self.device)
         return (outputs + self.learner.exploration * noise).clamp(-1, 1)
 
-    def learn(self, progress: float) -> None:
-        batch, settings = self.replay.sample(self.learner.batch_size)
+    def update(self, batch: Transition, progress: Tensor, settings: TwinSettings) -> Tensor:
         with torch.no_grad():
-            next_value = self.targets(batch.next_seen, self._target_policy.sample(batch.next_seen, None)[0], settings)[
-                0
-            ]
-        self.fit_critics(batch, next_value, settings, progress)
-        mean, _ = self.policy.gaussian(batch.seen)
+            next_outputs, _ = self._target_policy.sample(batch.next_seen, None, settings)
+            next_value = self.targets(batch.next_seen, next_outputs, settings)[0]
+        critic_loss = self.fit_critics(batch, next_value, settings, progress)
+        mean, _ = self.policy.gaussian(batch.seen, settings)
         loss = SATURATION_PENALTY * mean.square().mean() - self.critics(batch.seen, mean.tanh(), settings).mean()
         self.actor_descent.step(loss, progress)
         follow(self._target_policy, self.policy, self.learner.target_rate)
-        self.vitals["actor_loss"] = loss.detach()
+        return torch.stack([critic_loss, loss.detach()])

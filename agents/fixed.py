@@ -7,22 +7,23 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from agents.controller import Controller
 from bridge.episodes import Episode
-from twin.action import Action, to_power_w
-from twin.environment import Observation
+from twin.action import Action
+from twin.controller import Controller
+from twin.observation import Observation
 from twin.scene import Scene
 from twin.slot import SlotState
+from twin.tensors import squared_magnitude
 
 
 class NoSurface(Controller):
     def act(self, observation: Observation) -> Action:
-        zeros = torch.zeros_like(observation.queue)
+        active = observation.state.active_users
         return Action(
-            move_m=torch.zeros_like(observation.uav_xyz_m[:, :2]),
-            beta=zeros[:, 0] + 0.5,
+            move_m=observation.queue.new_zeros(len(active), 2),
+            beta=torch.full_like(observation.last_beta, 0.5),
             phases=self.phases(observation),
-            power_w=to_power_w(zeros, observation.state.active_users, self.settings),
+            power_w=active * (self.settings.radio.power_w / active.sum(dim=-1, keepdim=True).clamp(min=1)),
         )
 
     def phases(self, observation: Observation) -> Tensor | None:
@@ -50,10 +51,10 @@ class Beams(NoSurface):
 def equal_beams(state: SlotState) -> Tensor:
     """Each side's phases: the angle of the sum of its users' beams, each turned to add to that user's direct path.
 
-    A side without users gets 0. Returns [..., sides, elements].
+    A side without users gets 0. Returns [episodes, sides, elements].
     """
     users = state.queue.shape[-1]
-    reflect = state.reflect_side[..., :users]
-    on_side = torch.stack([reflect, ~reflect], dim=-2) * state.active_users[..., None, :]
-    beams = (on_side * state.direct[..., None, :users].sgn()) @ state.cascaded[..., :users, :].sgn().conj()
-    return beams.angle() * on_side.any(dim=-1, keepdim=True)
+    reflect, paths = state.reflect_side[:, :users], state.cascaded[:, :users]
+    turns = torch.stack([reflect, ~reflect], dim=-2) * state.direct[:, None, :users].sgn()  # 0 for an empty seat.
+    beams = torch.bmm(turns.conj_physical(), paths * squared_magnitude(paths).clamp(min=1e-37).rsqrt())
+    return torch.atan2(-beams.imag, beams.real + 0.0)  # Adding 0 turns -0, whose angle is pi, into 0.

@@ -5,16 +5,17 @@ import math
 import torch
 from torch import Tensor
 
-from twin.channel import Links, mean_gains
-from twin.environment import Observation
+from twin.channel import Links
+from twin.observation import Observation
 from twin.queues import delay_slots
 from twin.scene import Scene
 from twin.settings import TwinSettings
-from twin.slot import SlotState, mean_over_active
+from twin.slot import SlotState
+from twin.tensors import length, mean_over_active
 from twin.uav import flight_energy_j
 
-BEARINGS, HORIZON_SLOTS, DISCOUNT = 16, 6, 0.8
-SNR_WEIGHT, QUEUE_WEIGHT, WORTH = 5.0, 0.1, 1.5
+BEARINGS, HORIZON_SLOTS, DISCOUNT = 16, 8, 0.8
+SNR_WEIGHT, QUEUE_WEIGHT, WORTH = 15.0, 0.1, 1.5
 SPEEDS = 41
 
 
@@ -22,7 +23,7 @@ def capacity(gain: Links, state: SlotState, settings: TwinSettings) -> Tensor:
     """The users' queue-weighted capacity from each place, by its mean gains: [batch, places]."""
     users, radio = settings.vehicles.users, settings.radio
     beams = gain.feeder[..., None] * gain.air[..., :users] * (settings.surface.elements**2 / users)
-    snr = (gain.direct[..., :users] + beams) * (SNR_WEIGHT * radio.power_w / radio.noise_w)
+    snr = (gain.direct[:, None, :users] + beams) * (SNR_WEIGHT * radio.power_over_noise)
     urgency = 1 + QUEUE_WEIGHT * delay_slots(state.queue, settings.service).clamp(max=40)
     return mean_over_active(urgency[:, None] * snr.log1p(), state.active_users[:, None])
 
@@ -35,11 +36,10 @@ class FlightPlan:
         bearings = torch.arange(BEARINGS, device=scene.device) * (2 * math.pi / BEARINGS)
         self._headings = torch.stack([bearings.cos(), bearings.sin()], dim=-1)
         self._lengths_m = torch.linspace(0, settings.max_move_m, SPEEDS, device=scene.device)
-        self._energies_j = flight_energy_j(self._lengths_m[:, None], settings.episode.slot_s, settings.uav)
+        self._energies_j = flight_energy_j(self._lengths_m[:, None], settings)
         self._thrifty_m = self._lengths_m[self._energies_j.argmin()]
         reach_m = torch.arange(1, HORIZON_SLOTS + 1, device=scene.device) * settings.max_move_m
         self._offsets_m = self._headings[:, None] * torch.cat([self._thrifty_m[None], reach_m])[:, None]
-        self._last: Observation | None = None
 
     def move_m(self, observation: Observation) -> Tensor:
         settings = self._scene.settings
@@ -67,15 +67,10 @@ class FlightPlan:
     def _worth(self, observation: Observation) -> Tensor:
         """The users' queue-weighted capacity from each waypoint, by mean gains: [episodes, bearings, distances]."""
         scene, settings = self._scene, self._scene.settings
-        users = settings.vehicles.users
-        car_xyz_m, last = observation.vehicle_xyz_m, self._last if observation.slot else None
-        if last is not None:  # Where the cars will be in the next slot.
-            car_xyz_m = car_xyz_m + (car_xyz_m - last.vehicle_xyz_m) * last.active[..., None]
-        self._last, car_xyz_m = observation, car_xyz_m[:, None, :users]
-        uav_xyz_m = observation.uav_xyz_m[:, None]
-        places = scene.within_area(uav_xyz_m, self._offsets_m.flatten(0, 1))
-        gain = mean_gains(scene.bs_xyz_m, places, car_xyz_m, scene.blocked(places, car_xyz_m), settings)
-        worth = WORTH * capacity(gain, observation.state, settings)
-        short_m = self._offsets_m.flatten(0, 1).norm(dim=-1) - (places - uav_xyz_m).norm(dim=-1)
-        worth = worth - 1e3 * scene.crosses_tower(uav_xyz_m, places) - 1e-3 * short_m
+        uav_xyz_m, offsets_m = observation.uav_xyz_m[:, None], self._offsets_m.flatten(0, 1)
+        places = scene.airspace.within_area(uav_xyz_m, offsets_m)
+        paths = scene.paths(places, observation.next_vehicle_xyz_m[:, : settings.vehicles.users])
+        worth = WORTH * capacity(paths.by_place(paths.gain), observation.state, settings)
+        short_m = length(offsets_m) - length(places - uav_xyz_m)
+        worth = worth - 1e3 * scene.airspace.crosses_tower(uav_xyz_m, places) - 1e-3 * short_m
         return worth.unflatten(-1, self._offsets_m.shape[:2])

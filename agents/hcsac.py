@@ -2,38 +2,46 @@
 
 The twin knows the slot exactly, so each critic learns only what the slot leaves behind:
 
-    Q_j(s, a) = shaped reward(s, a) + discount * W_j(backlog and UAV position after a).
+    Q_j(s, a) = shaped reward(s, a) + discount * W_j(UAV position and backlog after a).
 
 The actors therefore get the slot's exact gradient, and each sample is shaped with the multipliers of the moment.
 """
 
+import math
 from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor, nn
 
-from agents.actors import BeamPolicy
-from agents.features import AFTER_FEATURES, LUCK, Situation, after_features, probe_weights
+from agents.actors import BeamPolicy, Decision
+from agents.features import AFTER_FEATURES, LUCK, STEADY_FEATURES, Situation
+from agents.graphs import Graphed
 from agents.learner import VALUE_SCALE, Descent, Learner, Setup, Temperatures, follow, frozen_copy
-from agents.multipliers import Multipliers, relative_costs, relative_errors
+from agents.multipliers import Multipliers, penalty, relative_errors, unit_prices
 from agents.networks import CarNetwork, Groups
-from agents.replay import Replay
+from agents.objective import FORECAST_TERMS, Forecast, Objective
+from agents.places import probe_weights
 from agents.smoothing import smooth_indicator
 from twin.action import Action
 from twin.environment import Step
 from twin.metrics import Metrics
+from twin.queues import delay_slots
+from twin.reward import Indicator, reaches, score
 from twin.settings import TwinSettings
-from twin.slot import Indicator, SlotState, mean_over_active, reaches, reward, score, serve
+from twin.slot import Service, SlotState, receive, share_out
+from twin.tensors import map_tensors, mean_over_active
 from twin.uav import flight_energy_j, limit_move
 
-INITIAL_TEMPERATURE, TEMPERATURE_RATE = 0.1, 5e-3
-SHARPNESS = (2.0, 8.0)
-"""Of the smoothed indicators, at the start and at the end of training."""
+SHARPNESS, SHARPENING = 2.0, 4.0
+"""Of the smoothed indicators: at first, and the factor by which training raises it."""
+LEAST_ATTENTION = 0.1
+"""The weight of an option that is never chosen, so that it can still improve."""
+FORECAST_WEIGHT = 0.1
 
 
 @dataclass(frozen=True)
 class Aftermath:
-    """What a slot leaves behind: the critics' input."""
+    """Where a slot leaves the UAV: the critics' input."""
 
     features: Tensor
     groups: Groups
@@ -45,22 +53,39 @@ class Sample:
     """A slot's situation and what the slot before it left. No action is stored: the update makes a fresh one."""
 
     before: Aftermath
+    backlog: Tensor
     situation: Situation
     truth: SlotState | None
     """The true channels, where the estimates differ. They score the action and never reach the actors."""
 
 
+@dataclass(frozen=True)
+class Worth:
+    """W_1 and W_2 for one place of the UAV: a level, less the price of the delay that each backlog will cause."""
+
+    level: Tensor
+    """[2, batch]."""
+    forecast: Forecast
+    active: Tensor
+
+    def with_backlog(self, backlog: Tensor, multipliers: Tensor, settings: TwinSettings) -> Tensor:
+        """Shapes: [..., batch, users] -> [..., 2, batch]."""
+        waiting = self.forecast(delay_slots(backlog, settings.service).unsqueeze(-3))
+        price = settings.reward.delay + unit_prices(multipliers, settings)[0]
+        return self.level - price * mean_over_active(waiting, self.active)
+
+
 class Critics(nn.Module):
     def __init__(self, width: int, generator: torch.Generator) -> None:
         super().__init__()
-        self.luck_network = CarNetwork(len(LUCK), width, 1, 1, generator)
-        self.network = CarNetwork(AFTER_FEATURES, width, 2, 2, generator, copies=2)
+        self.luck_network = CarNetwork(LUCK.stop - LUCK.start, width, 1, 1, generator)
+        self.network = CarNetwork(AFTER_FEATURES, width, 2, 1 + FORECAST_TERMS, generator, copies=2)
 
-    def forward(self, after: Aftermath) -> Tensor:
-        """W_1 and W_2: [2, batch]. Zero after the last slot, where eq. 57 would bootstrap."""
-        level, slope = self.network(after.features, after.groups)[0].unbind(dim=-1)
-        delay = after.features[..., -2]
-        return VALUE_SCALE * after.goes_on * mean_over_active(level + slope * delay, after.groups.users[..., 0])
+    def forward(self, after: Aftermath, users: int) -> Worth:
+        """Zero after the last slot, where eq. 57 would bootstrap."""
+        outputs, active = self.network(after.features, after.groups)[0][:, :, :users], after.groups.users[:, :users, 0]
+        level = VALUE_SCALE * after.goes_on * mean_over_active(outputs[..., 0], active)
+        return Worth(level, Forecast.of(outputs[..., 1:], after.goes_on), active)
 
     def luck(self, situation: Situation) -> Tensor:
         """The part of a slot's reward that the direct links explain: [batch].
@@ -74,76 +99,99 @@ class Critics(nn.Module):
         return VALUE_SCALE * mean_over_active(each, groups.users[..., 0])
 
 
-def aftermath(
-    situation: Situation, move_m: Tensor, backlog: Tensor, settings: TwinSettings
-) -> tuple[Aftermath, Tensor]:
-    """What an action leaves behind, and the energy of its move. Differentiable in the move and the backlog."""
-    move_m = limit_move(move_m, settings.max_move_m)
+def aftermath(situation: Situation, move_m: Tensor, settings: TwinSettings) -> tuple[Aftermath, Tensor]:
+    """Where a move leads, and its energy. Both are differentiable in the move."""
+    move_m, outlook = limit_move(move_m, settings.max_move_m), situation.outlook
     weights = probe_weights(move_m, settings)
-    room = (weights * situation.room).sum(dim=-1, keepdim=True) / weights[:, 1:].sum(dim=-1, keepdim=True)
-    energy_j = flight_energy_j(move_m * room, settings.episode.slot_s, settings.uav)
-    return Aftermath(
-        after_features(situation, weights, backlog, settings), situation.groups, situation.goes_on
-    ), energy_j
+    room = (weights * outlook.room).sum(dim=-1, keepdim=True) / weights[:, 1:].sum(dim=-1, keepdim=True)
+    features = torch.cat([situation.features[..., :STEADY_FEATURES], outlook.at(weights)], dim=-1)
+    return Aftermath(features, situation.groups, situation.goes_on), flight_energy_j(move_m * room, settings)
 
 
 class HcSac(Learner):
     """Twin critics with targets, a tuned temperature for each level, and three constraint multipliers."""
 
     policy: BeamPolicy
+    vital_names = ("critic_loss", "actor_loss", "high_temperature", "low_temperature")
 
     def __init__(self, policy: BeamPolicy, setup: Setup) -> None:
         super().__init__(setup)
         learner, device = setup.learner, setup.device
-        self.policy = policy
+        self.policy, self._reward = policy, setup.reward
         self._critics = Critics(learner.width // 2, self.initialiser).to(device)
         self._targets = frozen_copy(self._critics)
         self._actor_descent = Descent(policy, learner.learning_rate)
         self._critic_descent = Descent(self._critics, learner.learning_rate)
-        entropies = [learner.high_entropy, learner.low_entropy]
-        self._temperatures = Temperatures(entropies, INITIAL_TEMPERATURE, TEMPERATURE_RATE, device)
+        self._temperatures = Temperatures([learner.high_entropy, learner.low_entropy], device)
         self._multipliers = Multipliers(learner.max_multiplier)
-        self._replay: Replay[Sample] = Replay(learner.replay_slots, self.generator, len(set(setup.scenarios)))
-        self._before: Aftermath | None = None
+        self._keeps_truth = any(scenario.radio.hides_truth for scenario in setup.scenarios)
+        self._try_out = Graphed(self._sample_action, self.generator)
+        self._before: tuple[Aftermath, Tensor] | None = None
+
+    def _sample_action(self, seen: Situation, settings: TwinSettings) -> tuple[Action, Aftermath]:
+        action = self.policy.decide(seen, self.generator, settings).choice.action
+        return action, aftermath(seen, action.move_m, settings)[0]
 
     def explore(self, seen: Situation, settings: TwinSettings) -> Action:
-        self._action = self.policy.decide(seen, settings, self.generator).choice.action
-        return self._action
+        action, self._after = self._try_out(seen, settings=settings)
+        return action
 
     def remember(self, seen: Situation, step: Step, next_seen: Situation | None, settings: TwinSettings) -> None:
-        after, _ = aftermath(seen, self._action.move_m, step.service.backlog, settings)
-        before = self._before or replace(after, goes_on=0 * after.goes_on)  # Nothing leads to the first slot.
-        self._replay.add(Sample(before, seen, step.truth.state if settings.radio.csi_error else None), settings)
-        self._before = after if next_seen else None
+        after, backlog = self._after, step.service.backlog
+        # Nothing leads to the first slot.
+        before, waiting = self._before or (replace(after, goes_on=0 * after.goes_on), backlog)
+        self.replay.add(Sample(before, waiting, seen, step.truth.state if self._keeps_truth else None), settings)
+        self._before = (after, backlog) if next_seen else None
 
     def review(self, metrics: Metrics, settings: TwinSettings) -> None:
         self._multipliers.update(relative_errors(metrics, settings))
         self.policy.multipliers.copy_(torch.from_numpy(self._multipliers.values))
 
-    def learn(self, progress: float) -> None:
-        sample, settings = self._replay.sample(self.learner.batch_size)
-        situation, state = sample.situation, sample.truth or sample.situation.state
-        decision = self.policy.decide(situation, settings, self.generator)
+    def update(self, batch: Sample, progress: Tensor, settings: TwinSettings) -> Tensor:
+        situation, state = batch.situation, batch.truth or batch.situation.state
+        users, multipliers, temperatures = settings.vehicles.users, self.policy.multipliers, self._temperatures.values
+        decision = self.policy.decide(situation, self.generator, settings)
         options, chances = decision.choice.options, decision.choice.chances
-        service = serve(state, options, settings)
-        after, energy_j = aftermath(situation, options.move_m, (chances[..., None] * service.backlog).sum(0), settings)
-        temperatures = self._temperatures.values
+        reception = receive(state, options.beta, options.phases, settings) if batch.truth else decision.reception
+        service = share_out(reception, options.power_w / settings.radio.power_w, state.queue, settings)
+        after, energy_j = aftermath(situation, options.move_m, settings)
+        worth: Worth = self._targets(after, users)
+        forecast = Forecast(self.learner.discount * worth.forecast.weights.detach().mean(dim=0))
 
-        def soft_value(critics: Critics, indicator: Indicator) -> Tensor:
-            scores = score(state, service, energy_j, settings, indicator)
-            penalty = relative_costs(scores, settings) @ self.policy.multipliers
-            shaped = reward(scores, settings.reward) - penalty  # Eq. 56.
-            future = self.learner.discount * critics(after).amin(dim=0)
-            return (chances * shaped).sum(dim=0) + future - decision.log_probs @ temperatures
+        def value(service: Service, indicator: Indicator = reaches) -> Tensor:
+            rates = service.rate_bps, service.leak_bps
+            scores = score(*rates, state.queue, state.active_users, energy_j, settings, indicator)
+            shaped = self._reward(scores, settings) - penalty(scores, multipliers, settings)  # Eq. 56.
+            return shaped + self.learner.discount * worth.with_backlog(service.backlog, multipliers, settings).amin(-2)
 
+        entropy = -decision.log_probs @ temperatures
         with torch.no_grad():
-            target = soft_value(self._targets, reaches)  # Eq. 57, with the exact reward.
-        errors = self._critics(sample.before) + self._critics.luck(situation) - target
-        critic_loss = (errors * sample.before.goes_on).square().mean()  # Eq. 58.
+            exact = value(service)
+            target = (chances * exact).sum(dim=0)
+            if not batch.truth:  # As in Q-learning, the backup takes the best split of the power that it can find.
+                sharing = map_tensors(lambda both: both[0], reception)
+                shares = Objective(state, multipliers, forecast, settings).best_shares(sharing)
+                target = value(share_out(sharing, shares, state.queue, settings)).maximum(exact.amax(dim=0))
+            target = target + entropy  # Eq. 57.
+        estimates = self._critics(batch.before, users).with_backlog(batch.backlog, multipliers, settings)
+        errors = estimates + self._critics.luck(situation) - target
+        critic_loss = (errors * batch.before.goes_on).square().mean()  # Eq. 58.
         self._critic_descent.step(critic_loss, progress)
-        actor_loss = -soft_value(self._critics, smooth_indicator(SHARPNESS, progress)).mean()  # Eq. 59.
-        self._actor_descent.step(actor_loss, progress)
-        self._temperatures.tune(decision.log_probs)
+
+        # Eq. 59. Each option follows the smoothed reward, and the choice between them the exact one.
+        attention = LEAST_ATTENTION + (1 - 2 * LEAST_ATTENTION) * chances.detach()
+        smooth = value(service, smooth_indicator(SHARPNESS * (progress * math.log(SHARPENING)).exp()))
+        actor_loss = -((attention * smooth + (chances - chances.detach()) * exact).sum(dim=0) + entropy).mean()
+        self._actor_descent.step(actor_loss + _forecast_loss(decision, forecast, state, settings), progress)
+        self._temperatures.tune(decision.log_probs, progress)
         follow(self._targets, self._critics, self.learner.target_rate)
-        self.vitals = {"critic_loss": critic_loss.detach(), "actor_loss": actor_loss.detach()}
-        self.vitals |= {"high_temperature": temperatures[0], "low_temperature": temperatures[1]}
+        return torch.stack([critic_loss.detach(), actor_loss.detach(), *temperatures])
+
+
+def _forecast_loss(decision: Decision, critics: Forecast, state: SlotState, settings: TwinSettings) -> Tensor | float:
+    """How far the actor's forecast is from the critics', for the whole of each queue and for a part of it."""
+    if decision.forecast is None:
+        return 0.0
+    delay = delay_slots(state.queue, settings.service)
+    delays = torch.stack([delay, 0.3 * delay])
+    return FORECAST_WEIGHT * nn.functional.smooth_l1_loss(decision.forecast(delays), critics(delays))

@@ -5,29 +5,35 @@ whole episodes, through a bounded PID controller.
 """
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from agents.stateful import Stateful
 from twin.metrics import Metrics
+from twin.reward import Scores
 from twin.settings import TwinSettings
-from twin.slot import Scores
+from twin.tensors import constant
 
 PROPORTIONAL, INTEGRAL, DERIVATIVE = 10.0, 3.0, 5.0
 SMOOTHING = 0.15
+SENSITIVITY = np.array([2, 1, 4])
+"""To the errors of delay, SOP and energy. A price moves the energy least, and its mean is the least noisy."""
 MARGIN = 0.2
 """Aim this many standard deviations of one episode under each limit: the mean of 200 then keeps it 99% of the time."""
 
 
-def relative_costs(scores: Scores, settings: TwinSettings) -> Tensor:
-    """A slot's delay, outage and energy as signed shares of their limits: [..., 3]."""
-    limits = settings.limits
-    shares = [
-        scores.delay_slots / limits.delay_slots,
-        scores.outage / limits.sop,
-        scores.energy_j / settings.slot_energy_limit_j,
-    ]
-    return torch.stack(torch.broadcast_tensors(*shares), dim=-1) - 1
+def unit_prices(multipliers: Tensor, settings: TwinSettings) -> tuple[Tensor, ...]:
+    """What a slot of delay, a user's outage and a joule cost, in reward."""
+    limits = (settings.limits.delay_slots, settings.limits.sop, settings.slot_energy_limit_j)
+    return (multipliers / constant(limits, multipliers.device)).unbind()
+
+
+def penalty(scores: Scores, multipliers: Tensor, settings: TwinSettings) -> Tensor:
+    """The multipliers times a slot's delay, outage and energy, as signed shares of their limits (eqs. 52-56)."""
+    delay, outage, energy = unit_prices(multipliers, settings)
+    return (
+        scores.mean(delay * scores.delay_slots + outage * scores.outage) + energy * scores.energy_j - multipliers.sum()
+    )
 
 
 def relative_errors(metrics: Metrics, settings: TwinSettings) -> NDArray[np.float64]:
@@ -39,7 +45,7 @@ def relative_errors(metrics: Metrics, settings: TwinSettings) -> NDArray[np.floa
     return shares.mean(axis=1) + MARGIN * shares.std(axis=1) - 1
 
 
-class Multipliers:
+class Multipliers(Stateful):
     """psi_d, psi_s and psi_e, in reward for a whole limit's worth of cost."""
 
     def __init__(self, bound: float) -> None:
@@ -48,7 +54,7 @@ class Multipliers:
         self.values = np.zeros(3)
 
     def update(self, errors: NDArray[np.float64]) -> None:
-        errors = errors.clip(-0.2, 0.2)
+        errors = (SENSITIVITY * errors).clip(-0.2, 0.2)
         rise = SMOOTHING * (errors - self._smoothed)
         self._smoothed += rise
         self._integral = (self._integral + INTEGRAL * errors).clip(0, self._bound)

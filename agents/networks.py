@@ -36,7 +36,8 @@ class Linear(nn.Module):
         self.bias = nn.Parameter(torch.zeros(copies, 1, outputs))
 
     def forward(self, values: Tensor) -> Tensor:
-        return torch.baddbmm(self.bias, values.flatten(1, -2), self.weight).view(*values.shape[:-1], -1)
+        rows = torch.baddbmm(self.bias.type_as(values), values.flatten(1, -2), self.weight.type_as(values))
+        return rows if values.dim() == 3 else rows.view(*values.shape[:-1], -1)
 
 
 class Exchange(nn.Module):

@@ -1,65 +1,117 @@
-"""Drift plus penalty: what one slot is worth to an optimiser that knows only the estimated channels."""
+"""What one slot is worth to a controller that knows only the estimated channels: its reward, less what it leaves."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
-from agents.features import goal_shares
-from agents.multipliers import relative_costs
-from twin.link import rate_at_share_bps
-from twin.queues import backlog, delay_slots
+from agents.multipliers import unit_prices
+from twin.link import share_needed
+from twin.queues import delay_slots
+from twin.reward import Indicator, reaches, score, user_rewards
 from twin.settings import TwinSettings
-from twin.slot import Indicator, SlotState, reaches, reward, user_scores
+from twin.slot import Reception, SlotState, share_out
+from twin.tensors import constant
 
-POWER_PRICES = torch.logspace(-1, 4, 26)
+POWER_PRICES = tuple(torch.logspace(-1, 4, 26).tolist())
 """Candidates for what the whole power is worth, in reward."""
 SAFETY = 1.0005
 """A goal's share is rounded up by this factor, and by more where the channels are only estimates."""
+FORECAST_TERMS = 3
+Waiting = Callable[[Tensor], Tensor]
+"""From the delay that each user's backlog holds, to the delay that it will cause over all later slots."""
+
+
+def drift(state: SlotState, slots_left: int, weight: float, settings: TwinSettings) -> Waiting:
+    """Lyapunov's drift: a backlog costs its delay in each slot that it lasts, and a long one is likely to last long."""
+    least_slots = 1 + weight * delay_slots(state.queue, settings.service)
+    return lambda delay: delay * least_slots.add(delay, alpha=weight).clamp(max=slots_left)
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """A learned `Waiting`. It grows with the backlog, at a rate that may fall or rise."""
+
+    weights: Tensor
+    """[..., users, FORECAST_TERMS], never negative."""
+
+    @classmethod
+    def of(cls, outputs: Tensor, goes_on: Tensor) -> "Forecast":
+        """From a network's outputs, [..., batch, users, FORECAST_TERMS]. Nothing waits after the last slot."""
+        scales = constant((3.0, 4.0, 0.2), outputs.device) * goes_on[:, None, None]
+        return cls(torch.nn.functional.softplus(3 * outputs) * scales)
+
+    def __call__(self, delay: Tensor) -> Tensor:
+        linear, concave, convex = self.weights.unbind(dim=-1)
+        return (linear.addcmul(convex, delay.clamp(max=40)) * delay).addcmul(concave, delay.log1p())
+
+
+def goal_shares(reception: Reception, queue: Tensor, settings: TwinSettings) -> Tensor:
+    """The share of the power at which each user is served, empties its queue, and is secure: [3, ..., users]."""
+    service, shape = settings.service, (3, *[1] * (reception.snrs.dim() - 1))
+    rows = (
+        (service.min_rate_mbps * 1e6, 0.0, service.min_secrecy_mbps * 1e6),
+        (0.0, service.packet_bits / settings.episode.slot_s, 0.0),
+        (0.0, float(service.secure_only), 1.0),
+    )
+    fixed_bps, bps_a_packet, secret = constant(rows, queue.device).view(3, *shape)
+    goals_bps = fixed_bps.addcmul(bps_a_packet, queue)
+
+    def needed(snrs: Tensor, goals_bps: Tensor) -> Tensor:
+        snr, spy_snr = snrs.unbind(dim=-2)
+        return share_needed(goals_bps, snr, secret * spy_snr, settings.radio)
+
+    if reception.turned_snrs is None or reception.dwell is None:
+        return needed(reception.snrs, goals_bps)
+    # Under time switching, it is enough to meet the goal throughout, or all of it while the surface serves the user.
+    throughout = needed(reception.snrs, goals_bps).maximum(needed(reception.turned_snrs, goals_bps))
+    return throughout.minimum(needed(reception.snrs, goals_bps / reception.dwell.clamp(min=1e-3)))
 
 
 @dataclass(frozen=True)
 class Objective:
     state: SlotState
-    slots_left: int
-    """After this one."""
-    prices: Tensor
-    """[3]: of delay, outage and energy, in the units of HC-SAC's multipliers."""
-    drift_weight: float
+    multipliers: Tensor
+    """[3]: of delay, outage and energy."""
+    waiting: Waiting
     settings: TwinSettings
 
-    def user_values(self, gain: Tensor, spy_gain: Tensor, share: Tensor, indicator: Indicator = reaches) -> Tensor:
-        """Each user's part of the objective at its share of the power. All three are [..., users] and broadcast."""
-        settings = self.settings
-        rate, leak = (rate_at_share_bps(value, share, settings.radio) for value in (gain, spy_gain))
-        left = backlog(self.state.queue, rate, settings.episode.slot_s, settings.service)
-        # A backlog costs its delay in each slot that it lasts, and a long one is likely to last long.
-        lasts = (1 + self.drift_weight * delay_slots(self.state.queue + left, settings.service)).clamp(
-            max=self.slots_left
-        )
-        scores = user_scores(rate, leak, left * lasts, settings, indicator)
-        return (
-            reward(scores, settings.reward) - relative_costs(scores, settings) @ self.prices
-        ) * self.state.active_users
+    @cached_property
+    def _prices(self) -> tuple[Tensor, Tensor]:
+        delay, outage, _ = unit_prices(self.multipliers, self.settings)
+        return delay + self.settings.reward.delay, outage
 
-    def best_shares(self, gain: Tensor, spy_gain: Tensor) -> tuple[Tensor, Tensor]:
-        """The best split of the power for these gains, and its value. Shapes: [..., users] twice -> that, and [...].
+    def user_values(
+        self, reception: Reception, share: Tensor, indicator: Indicator = reaches, apart: bool = False
+    ) -> Tensor:
+        """Each user's part of the objective at its share of the power: [..., users], which broadcasts."""
+        settings, state, (delay_price, outage_price) = self.settings, self.state, self._prices
+        service = share_out(reception, share, state.queue, settings, apart)
+        scores = score(service.rate_bps, service.leak_bps, state.queue, state.active_users, 0.0, settings, indicator)
+        waiting = self.waiting(delay_slots(service.backlog, settings.service))
+        values = user_rewards(scores, settings).addcmul(waiting, delay_price, value=-1)
+        return values.addcmul(scores.outage, outage_price, value=-1) * state.active_users
+
+    def best_shares(self, reception: Reception) -> Tensor:
+        """The best split of the whole power: [..., users].
 
         A user's rate is convex in its share. So every user but one leader gets nothing, or just enough to be served, to
-        empty its queue or to be secure, and the leader gets the rest. Each price of power picks those levels.
+        empty its queue or to be secure, and the leader gets the rest. Each price of power picks those levels. Under
+        NOMA the split is only a safe guess, since it counts on no cancellation.
         """
-        goals = goal_shares(gain, spy_gain, self.state.queue, self.settings) * (
-            SAFETY + 2 * self.settings.radio.csi_error
-        )
-        levels = torch.cat([torch.zeros_like(goals[:1]), torch.where((goals <= 1) & self.state.active_users, goals, 0)])
-        values = self.user_values(gain, spy_gain, levels)
-        prices = POWER_PRICES.to(gain.device).view(-1, *[1] * levels.dim())
-        picks = (values - prices * levels).max(dim=1).indices
+        active = self.state.active_users
+        goals = goal_shares(reception, self.state.queue, self.settings) * (SAFETY + 2 * self.settings.radio.csi_error)
+        levels = torch.cat([torch.zeros_like(goals[:1]), goals * ((goals <= 1) & active)])
+        values = self.user_values(reception, levels, apart=True)
+        prices = constant(POWER_PRICES, levels.device).view(-1, *[1] * levels.dim())
+        picks = values.addcmul(prices, levels, value=-1).max(dim=1).indices
         shares, values = levels.gather(0, picks), values.gather(0, picks)
         rest = 1 - (shares.sum(dim=-1, keepdim=True) - shares)
-        totals = values.sum(dim=-1, keepdim=True) - values + self.user_values(gain, spy_gain, rest.clamp(0, 1))
-        totals, price = totals.masked_fill((rest < 0) | ~self.state.active_users, -torch.inf).max(dim=0)
-        total, leader = totals.max(dim=-1, keepdim=True)
+        totals = values.sum(dim=-1, keepdim=True) - values + self.user_values(reception, rest.clamp(0, 1), apart=True)
+        totals, price = totals.masked_fill((rest < 0) | ~active, -torch.inf).max(dim=0)
+        leader = totals.argmax(dim=-1, keepdim=True)
         pick = price.gather(-1, leader).expand_as(price)[None]
         shares, rest = shares.gather(0, pick)[0], rest.gather(0, pick)[0]
-        return shares.scatter(-1, leader, rest.gather(-1, leader)) * self.state.active_users, total[..., 0]
+        return shares.scatter(-1, leader, rest.gather(-1, leader).relu()) * active

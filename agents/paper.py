@@ -12,13 +12,17 @@ from agents.networks import Linear
 from agents.policy import Policy, squash
 from agents.sac import Sac
 from twin.action import Action, from_raw, raw_size
-from twin.environment import Observation, Step
+from twin.environment import Step
 from twin.flat_state import flat_size, flat_state, seated_users
+from twin.observation import Observation
 from twin.scene import Scene
 from twin.settings import TwinSettings
 
 HIDDEN = (256, 256, 128)
 INITIAL_TEMPERATURE = 0.2
+HAS_BFLOAT16 = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+BATCH_WORTH_BFLOAT16 = 128
+"""The hidden layers of an update use bfloat16 where the CPU multiplies it natively. The weights stay float32."""
 
 
 class Perceptron(nn.Module):
@@ -31,10 +35,12 @@ class Perceptron(nn.Module):
         self.last = Linear(copies, HIDDEN[-1], outputs, generator, gain=0.1)
 
     def forward(self, values: Tensor) -> Tensor:
+        if HAS_BFLOAT16 and values.is_cpu and len(values) >= BATCH_WORTH_BFLOAT16:
+            values = values.bfloat16()
         values = values.expand(self.copies, *values.shape)
         for layer in self.hidden:
-            values = layer(values).relu()
-        return self.last(values)
+            values = layer(values).relu_()
+        return self.last(values.float())
 
 
 class RawPolicy(Policy):
@@ -49,7 +55,7 @@ class RawPolicy(Policy):
     def perceive(self, observation: Observation, scene: Scene, rngs: Sequence[np.random.Generator]) -> Tensor:
         return flat_state(observation, scene, self._spy_seats)
 
-    def sample(self, seen: Tensor, generator: torch.Generator | None) -> tuple[Tensor, Tensor]:
+    def sample(self, seen: Tensor, generator: torch.Generator | None, settings: TwinSettings) -> tuple[Tensor, Tensor]:
         """Squashed outputs, and their joint log density [batch, 1]."""
         high, high_log_prob = squash(self.high(seen)[0].chunk(2, dim=-1), generator)
         low, low_log_prob = squash(self.low(torch.cat([seen, high], dim=-1))[0].chunk(2, dim=-1), generator)
@@ -59,7 +65,7 @@ class RawPolicy(Policy):
         return from_raw(outputs, seated_users(seen, settings), settings)
 
     def act(self, seen: Tensor, settings: TwinSettings) -> Action:
-        return self.to_action(seen, self.sample(seen, None)[0], settings)
+        return self.to_action(seen, self.sample(seen, None, settings)[0], settings)
 
 
 class RawCritics(Perceptron):
@@ -74,22 +80,25 @@ class PaperHcSac(Sac):
     """Algorithm 1: uniform actions while warming up, rewards shaped when stored, and multipliers that only grow."""
 
     def __init__(self, policy: RawPolicy, critics: RawCritics, setup: Setup) -> None:
-        self._outputs_count, self._slots = raw_size(setup.scenarios[0]), 0
+        self._outputs_count = raw_size(setup.scenarios[0])
         super().__init__(policy, critics, setup, plain=True)
 
     def make_temperatures(self) -> Temperatures:
-        return Temperatures([-self._outputs_count], INITIAL_TEMPERATURE, self.learner.learning_rate, self.device)
+        return Temperatures([-self._outputs_count], self.device, INITIAL_TEMPERATURE, self.learner.learning_rate)
 
-    def exploring_outputs(self, seen: Tensor) -> Tensor:
-        self._slots += len(seen)
-        if self._slots > self.learner.warm_up_slots:
-            return super().exploring_outputs(seen)
+    def exploring_outputs(self, seen: Tensor, settings: TwinSettings) -> Tensor:
+        if self.replay.added >= self.learner.warm_up_slots:
+            return super().exploring_outputs(seen, settings)
         return 2 * torch.rand(len(seen), self._outputs_count, generator=self.generator, device=self.device) - 1
 
     def stored_reward(self, step: Step, settings: TwinSettings) -> Tensor:
         scores, limits = step.scores, settings.limits
-        overspent_j = step.truth.energy_used_j + scores.energy_j - (step.truth.slot + 1) * settings.slot_energy_limit_j
-        excess = [scores.delay_slots - limits.delay_slots, scores.outage - limits.sop, overspent_j]
+        overspent_j = step.truth.energy_used_j + step.energy_j - (step.truth.slot + 1) * settings.slot_energy_limit_j
+        excess = [
+            scores.mean(scores.delay_slots) - limits.delay_slots,
+            scores.mean(scores.outage) - limits.sop,
+            overspent_j,
+        ]
         self._violations = torch.stack(excess, dim=-1).clamp(min=0)  # Eqs. 52-55.
         return step.reward - self._violations @ self.policy.multipliers  # Eq. 56.
 

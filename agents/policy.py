@@ -2,19 +2,38 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from agents.controller import Controller
+from agents.objective import Waiting
 from bridge.episodes import Episode
 from twin.action import Action
-from twin.environment import Observation
+from twin.controller import Controller
+from twin.observation import Observation
 from twin.scene import Scene
 from twin.settings import TwinSettings
+from twin.tensors import map_tensors
+
+Answer = TypeVar("Answer")
+
+
+@dataclass(frozen=True)
+class Proposals:
+    """What a controller hands to `--refine`."""
+
+    starts: Action
+    """All but the move has a first axis of alternatives."""
+    waiting: Waiting | None = None
+    """What it has learned of the cost of a backlog."""
+
+    @classmethod
+    def only(cls, action: Action) -> Self:
+        return cls(replace(map_tensors(lambda part: part[None], action), move_m=action.move_m))
 
 
 class Policy(nn.Module, ABC):
@@ -33,6 +52,9 @@ class Policy(nn.Module, ABC):
     def act(self, seen: Any, settings: TwinSettings) -> Action:
         """The deterministic action."""
 
+    def propose(self, seen: Any, settings: TwinSettings) -> Proposals:
+        return Proposals.only(self.act(seen, settings))
+
 
 class PolicyController(Controller):
     def __init__(self, scene: Scene, policy: Policy) -> None:
@@ -46,7 +68,17 @@ class PolicyController(Controller):
         return self.policy.perceive(observation, self.scene, self._rngs)
 
     def act(self, observation: Observation) -> Action:
-        return self.policy.act(self.perceive(observation), self.settings)
+        return self._infer(self.policy.act, observation)
+
+    def propose(self, observation: Observation) -> Proposals:
+        return self._infer(self.policy.propose, observation)
+
+    def _infer(self, decide: Callable[[Any, TwinSettings], Answer], observation: Observation) -> Answer:
+        """Inference mode is quicker, but its tensors cannot enter a gradient. So none of them may be left behind."""
+        _ = observation.state.active_users
+        with torch.inference_mode():
+            answer = decide(self.perceive(observation), self.settings)
+        return map_tensors(Tensor.clone, answer)
 
 
 def log_std_of(spread: Tensor) -> Tensor:

@@ -10,10 +10,12 @@ from agents.critics import StateCritic
 from agents.features import Situation
 from agents.learner import Descent, Learner, Setup
 from agents.policy import gaussian_log_prob, log_std_of
-from agents.replay import Replay, map_tensors
+from agents.replay import Replay
+from agents.stateful import State
 from twin.action import Action
 from twin.environment import Step
 from twin.settings import TwinSettings
+from twin.tensors import map_tensors
 
 CLIP, GAE_LAMBDA = 0.2, 0.8
 
@@ -31,6 +33,7 @@ class Experience:
 class Ppo(Learner):
     policy: FlatPolicy
     on_policy = True
+    vital_names = ("critic_loss", "actor_loss")
 
     def __init__(self, policy: FlatPolicy, setup: Setup) -> None:
         super().__init__(setup)
@@ -42,15 +45,15 @@ class Ppo(Learner):
         self._slots: list[tuple[Situation, Tensor, Tensor, Tensor]] = []
         self._rewards: list[Tensor] = []
 
-    def _log_prob(self, seen: Situation, mean: Tensor, spread: Tensor, raw: Tensor) -> Tensor:
+    def _log_prob(self, seen: Situation, mean: Tensor, spread: Tensor, raw: Tensor, settings: TwinSettings) -> Tensor:
         log_std = log_std_of(spread)
         each = gaussian_log_prob((raw - mean) / log_std.exp(), log_std)
-        return each[:, :3].sum(dim=-1) + (each[:, 3:] * low_level_mask(seen)).sum(dim=-1)
+        return each[:, :3].sum(dim=-1) + (each[:, 3:] * low_level_mask(seen, settings)).sum(dim=-1)
 
     def explore(self, seen: Situation, settings: TwinSettings) -> Action:
-        mean, spread = self.policy.gaussian(seen)
+        mean, spread = self.policy.gaussian(seen, settings)
         raw = mean + log_std_of(spread).exp() * torch.randn(mean.shape, generator=self.generator, device=self.device)
-        self._slots.append((seen, raw, self._log_prob(seen, mean, spread, raw), self._critic(seen)))
+        self._slots.append((seen, raw, self._log_prob(seen, mean, spread, raw, settings), self._critic(seen)))
         return self.policy.to_action(seen, raw.tanh(), settings)
 
     def remember(self, seen: Situation, step: Step, next_seen: Situation | None, settings: TwinSettings) -> None:
@@ -64,19 +67,19 @@ class Ppo(Learner):
             advantage = self._rewards.pop() + discount * next_value - value + discount * GAE_LAMBDA * advantage
             rollout.append(Experience(seen, raw, log_prob, value, advantage))
             next_value = value
-        self._rollout: Replay[Experience] = Replay(0, self.generator)
-        self._rollout.add(map_tensors(lambda *leaves: torch.cat(leaves), *rollout), settings)
+        self.replay = Replay(0, self.generator, [settings])
+        self.replay.add(map_tensors(lambda *leaves: torch.cat(leaves), *rollout), settings)
 
-    def learn(self, progress: float) -> None:
-        batch, _ = self._rollout.sample(self.learner.batch_size)
+    def state_dict(self) -> State:
+        self.replay = Replay(0, self.generator, self.scenarios)  # A rollout is never used after its own updates.
+        return super().state_dict()
+
+    def update(self, batch: Experience, progress: Tensor, settings: TwinSettings) -> Tensor:
         advantage = (batch.advantage - batch.advantage.mean()) / (batch.advantage.std() + 1e-8)
-        ratio = (
-            (self._log_prob(batch.seen, *self.policy.gaussian(batch.seen), batch.raw) - batch.log_prob)
-            .clamp(max=10)
-            .exp()
-        )
+        log_prob = self._log_prob(batch.seen, *self.policy.gaussian(batch.seen, settings), batch.raw, settings)
+        ratio = (log_prob - batch.log_prob).clamp(max=10).exp()
         actor_loss = -torch.minimum(ratio * advantage, ratio.clamp(1 - CLIP, 1 + CLIP) * advantage).mean()
         self._actor_descent.step(actor_loss, progress)
         critic_loss = (self._critic(batch.seen) - batch.value - batch.advantage).square().mean()
         self._critic_descent.step(critic_loss, progress)
-        self.vitals = {"critic_loss": critic_loss.detach(), "actor_loss": actor_loss.detach()}
+        return torch.stack([critic_loss, actor_loss]).detach()

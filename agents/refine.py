@@ -7,57 +7,79 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from agents.controller import Controller, evaluate
 from agents.multipliers import relative_errors
-from agents.objective import Objective
+from agents.objective import Objective, drift
+from agents.policy import PolicyController, Proposals
 from agents.settings import OptimiserSettings
 from agents.smoothing import smooth_indicator
 from bridge.episodes import Episode
-from twin.action import Action
-from twin.environment import Observation, Twin
-from twin.slot import applied_coefficients, gains_under
+from twin.action import POWER_RANGE_DB, Action, checked, make_feasible
+from twin.beam_action import picked
+from twin.controller import Controller, evaluate
+from twin.environment import Twin
+from twin.observation import Observation
+from twin.slot import receive
 
-SHARPNESS = (1.0, 6.0)
+SHARPENING = 6.0
+"""The smoothed indicators' sharpness grows from 1 to this."""
 MOMENTUM, MEMORY = 0.7, 0.9
 LEAST_SHARE = 2e-3
-CALIBRATION_ROUNDS, CALIBRATION_STEPS, QUEUE_GAIN, CLOSE_ENOUGH = 6, 10, 120.0, 0.004
+CALIBRATION_ROUNDS, CALIBRATION_STEPS, QUEUE_GAIN, CLOSE_ENOUGH = 7, 10, 120.0, 0.0015
 
 
-def refine(action: Action, objective: Objective, steps: int, step_size: float) -> Action:
-    """Adam on smoothed indicators, then the powers by enumeration. The given phases and beta stay if better."""
-    state, settings = objective.state, objective.settings
+def refine(starts: Action, objective: Objective, steps: int, step_size: float) -> Action:
+    """Climb from each start, and take the best of all starts and ends, with their own powers or enumerated ones.
 
-    def gains(beta: Tensor, phases: Tensor | None) -> tuple[Tensor, Tensor]:
-        return gains_under(state, applied_coefficients(state, beta, phases, settings), settings)
+    All of `starts` but the move has a first axis of alternatives.
+    """
+    settings, full_w = objective.settings, objective.settings.radio.power_w
+    ends = _climb(starts, objective, steps, step_size)
+    beta, shares = torch.cat([starts.beta, ends.beta]), torch.cat([starts.power_w, ends.power_w]) / full_w
+    phases = None if starts.phases is None or ends.phases is None else torch.cat([starts.phases, ends.phases])
+    reception = receive(objective.state, beta, phases, settings)
+    if settings.radio.power_control:
+        level = shares.sum(dim=-1, keepdim=True)
+        shares = torch.stack([shares, level * objective.best_shares(reception.at_level(level))])
+    else:
+        shares = torch.stack([shares, objective.best_shares(reception)])
+    values, which = objective.user_values(reception, shares).sum(dim=-1).max(dim=0)
+    power_w = full_w * torch.where(which[..., None] > 0, shares[1], shares[0])
+    return picked(Action(starts.move_m, beta, phases, power_w), values.argmax(dim=0))
 
-    if action.phases is None:
-        shares, _ = objective.best_shares(*gains(action.beta, None))
-        return Action(action.move_m, action.beta, None, shares * settings.radio.power_w)
 
-    def unpack(point: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        beta, phases, logits = point.split([1, 2 * settings.surface.elements, settings.vehicles.users], dim=-1)
-        shares = logits.masked_fill(~state.active_users, -1e9).softmax(dim=-1)
-        return beta[:, 0].sigmoid(), phases.unflatten(-1, (2, -1)), shares
+def _climb(starts: Action, objective: Objective, steps: int, step_size: float) -> Action:
+    """Adam on smoothed indicators."""
+    state, settings, full_w = objective.state, objective.settings, objective.settings.radio.power_w
+    shares = starts.power_w / full_w
+    parts = [
+        starts.beta[..., None].logit(1e-3),
+        shares[..., :0] if starts.phases is None else starts.phases.flatten(-2),
+        (shares + LEAST_SHARE).log().masked_fill(~state.active_users, -1e9),
+        shares.sum(dim=-1, keepdim=True).clamp(min=10 ** (-POWER_RANGE_DB / 10)).log(),
+    ]
+    sizes = [part.shape[-1] for part in parts]
 
-    logits = (action.power_w / settings.radio.power_w + LEAST_SHARE).log()
-    point = torch.cat([action.beta[:, None].logit(1e-3), action.phases.flatten(1), logits], dim=-1)
+    def unpack(point: Tensor) -> tuple[Tensor, Tensor | None, Tensor]:
+        beta, phases, logits, level = point.split_with_sizes(sizes, dim=-1)
+        shares = logits.softmax(dim=-1) * level.exp() if settings.radio.power_control else logits.softmax(dim=-1)
+        return beta.squeeze(-1).sigmoid(), phases.unflatten(-1, (2, -1)) if sizes[1] else None, shares
+
+    point = torch.cat(parts, dim=-1)
     velocity, power = torch.zeros_like(point), torch.zeros_like(point)
     for step in range(steps):
         progress = step / steps
         with torch.enable_grad():
             beta, phases, shares = unpack(point.requires_grad_())
-            indicator = smooth_indicator(SHARPNESS, progress)
-            (slope,) = torch.autograd.grad(objective.user_values(*gains(beta, phases), shares, indicator).sum(), point)
+            reception = receive(state, beta, phases, settings)
+            values = objective.user_values(reception, shares, smooth_indicator(SHARPENING**progress))
+            (slope,) = torch.autograd.grad(values.sum(), point)
         velocity, power = velocity.lerp(slope, 1 - MOMENTUM), power.lerp(slope.square(), 1 - MEMORY)
         rate = step_size * (0.5 + 0.5 * math.cos(math.pi * progress))
         rate *= math.sqrt(1 - MEMORY ** (step + 1)) / (1 - MOMENTUM ** (step + 1))
         point = point.detach().addcdiv(velocity, power.sqrt() + 1e-9, value=rate)
-
-    beta, phases, _ = unpack(point)
-    beta, phases = torch.stack([action.beta, beta]), torch.stack([action.phases, phases])
-    shares, values = objective.best_shares(*gains(beta, phases))
-    best = (values[1] > values[0]).long(), torch.arange(len(point), device=point.device)
-    return Action(action.move_m, beta[best], phases[best], shares[best] * settings.radio.power_w)
+        point[..., -1].clamp_(-POWER_RANGE_DB / 10 * math.log(10), 0)
+    beta, phases, shares = unpack(point)
+    return Action(starts.move_m, beta, phases, full_w * shares * state.active_users)
 
 
 class Refined(Controller):
@@ -72,9 +94,17 @@ class Refined(Controller):
         self._inner.reset(episodes)
 
     def act(self, observation: Observation) -> Action:
-        slots_left = self.settings.episode.slots - 1 - observation.slot
-        objective = Objective(observation.state, slots_left, self.prices, self._optimiser.drift_weight, self.settings)
-        return refine(self._inner.act(observation), objective, self._steps, self._optimiser.step_size)
+        inner, state, settings, optimiser = self._inner, observation.state, self.settings, self._optimiser
+        if isinstance(inner, PolicyController):
+            proposals = inner.propose(observation)
+        else:
+            action = checked(inner.act(observation), state.active_users, settings)
+            proposals = Proposals.only(make_feasible(action, state.active_users, settings))
+        slots_left = settings.episode.slots - 1 - observation.slot
+        waiting = proposals.waiting or drift(state, slots_left, optimiser.drift_weight, settings)
+        return refine(
+            proposals.starts, Objective(state, self.prices, waiting, settings), self._steps, optimiser.step_size
+        )
 
     def calibrate(self, twin: Twin, episodes: Sequence[Episode]) -> None:
         """Set the prices of delay and outage by running a virtual queue for each over validation episodes.

@@ -1,63 +1,80 @@
-"""A replay buffer for tensors and nested dataclasses of them, kept on their device."""
+"""A replay buffer for nested dataclasses of tensors, kept on their device."""
 
-from collections.abc import Callable
-from dataclasses import fields, is_dataclass
-from typing import Any, Generic, TypeVar
+from collections.abc import Sequence
+from typing import Generic, TypeVar
 
 import torch
 from torch import Tensor
 
+from agents.stateful import State, Stateful, under
 from twin.settings import TwinSettings
+from twin.tensors import map_tensors, tensors_in
 
-MAX_BYTES = 2**30
+MAX_BYTES = 600_000_000
 Item = TypeVar("Item")
-
-
-def map_tensors(change: Callable[..., Any], *items: Any) -> Any:
-    """Apply `change` to each tensor of an item, or to the matching tensors of several."""
-    if is_dataclass(first := items[0]) and not isinstance(first, type):
-        return type(first)(
-            *(map_tensors(change, *(getattr(item, field.name) for item in items)) for field in fields(first))
-        )
-    return None if first is None else change(*items)
 
 
 class _Shelf:
     """The newest rows of one scenario."""
 
-    def __init__(self, example: Any, count: int, capacity: int, max_bytes: int) -> None:
-        sizes: list[int] = []
-        map_tensors(lambda leaf: sizes.append(leaf[0].nbytes), example)
-        self.capacity = max(count, min(capacity, max_bytes // sum(sizes)))
-        self.store = map_tensors(lambda leaf: leaf.new_empty((self.capacity, *leaf.shape[1:])), example)
-        self.added = 0
+    def __init__(self, example: list[Tensor], capacity: int, device: torch.device) -> None:
+        self.stores = [leaf.new_empty((capacity, *leaf.shape[1:]), device=device) for leaf in example]
+        self.capacity, self.added = capacity, 0
+
+    @property
+    def filled(self) -> int:
+        return min(self.added, self.capacity)
 
 
-class Replay(Generic[Item]):
+class Replay(Stateful, Generic[Item]):
     """Keeps the newest slots. Scenarios differ in their tensors' shapes, so each batch comes from one of them."""
 
-    def __init__(self, capacity: int, generator: torch.Generator, scenarios: int = 1) -> None:
-        self._capacity, self._max_bytes = capacity // scenarios, MAX_BYTES // scenarios
-        self._generator = generator
-        self._shelves: dict[TwinSettings, _Shelf] = {}
+    def __init__(self, capacity: int, generator: torch.Generator, scenarios: Sequence[TwinSettings]) -> None:
+        self._scenarios, self._generator = list(dict.fromkeys(scenarios)), generator
+        self._capacity, self._max_bytes = capacity // len(self._scenarios), MAX_BYTES // len(self._scenarios)
+        self._shelves: dict[int, _Shelf] = {}
         self._samples = 0
 
+    @property
+    def added(self) -> int:
+        return sum(shelf.added for shelf in self._shelves.values())
+
     def add(self, item: Item, settings: TwinSettings) -> None:
-        """Every tensor of `item` starts with the same batch axis."""
-        leaves: list[Tensor] = []
-        map_tensors(leaves.append, item)
-        count = len(leaves[0])
-        if settings not in self._shelves:
-            self._shelves[settings] = _Shelf(item, count, self._capacity, self._max_bytes)
-        shelf = self._shelves[settings]
-        rows = torch.arange(shelf.added, shelf.added + count, device=self._generator.device) % shelf.capacity
-        map_tensors(lambda store, leaf: store.index_copy_(0, rows, leaf), shelf.store, item)
+        """Every tensor of `item` starts with the same batch axis, and all items are nested alike."""
+        self._example, leaves, device = item, tensors_in(item), self._generator.device
+        count, index = len(leaves[0]), self._scenarios.index(settings)
+        if index not in self._shelves:
+            fitting = self._max_bytes // sum(leaf[0].nbytes for leaf in leaves)
+            self._shelves[index] = _Shelf(leaves, max(count, min(self._capacity, fitting)), device)
+        shelf = self._shelves[index]
+        rows = torch.arange(shelf.added, shelf.added + count, device=device) % shelf.capacity
+        for store, leaf in zip(shelf.stores, leaves, strict=True):
+            store.index_copy_(0, rows, leaf)
         shelf.added += count
 
     def sample(self, count: int) -> tuple[Item, TwinSettings]:
         """A batch, from each scenario in turn."""
-        settings, shelf = list(self._shelves.items())[self._samples % len(self._shelves)]
+        index = sorted(self._shelves)[self._samples % len(self._shelves)]
+        shelf, generator = self._shelves[index], self._generator
         self._samples += 1
-        generator = self._generator
-        rows = torch.randint(min(shelf.added, shelf.capacity), (count,), generator=generator, device=generator.device)
-        return map_tensors(lambda store: store.index_select(0, rows), shelf.store), settings
+        rows = torch.randint(shelf.filled, (count,), generator=generator, device=generator.device)
+        stores = iter(shelf.stores)
+        return map_tensors(lambda _: next(stores).index_select(0, rows), self._example), self._scenarios[index]
+
+    def state_dict(self) -> State:
+        state = {"samples": torch.tensor(self._samples)}
+        for index, shelf in self._shelves.items():
+            state[f"{index}.counts"] = torch.tensor([shelf.capacity, shelf.added])
+            state |= {f"{index}.{leaf}": store[: shelf.filled] for leaf, store in enumerate(shelf.stores)}
+        return state
+
+    def load_state_dict(self, state: State) -> None:
+        self._samples = int(state["samples"])
+        for index in range(len(self._scenarios)):
+            if own := under(str(index), state):
+                capacity, added = own.pop("counts").tolist()
+                leaves = [own[str(leaf)] for leaf in range(len(own))]
+                shelf = self._shelves[index] = _Shelf(leaves, capacity, self._generator.device)
+                shelf.added = added
+                for store, leaf in zip(shelf.stores, leaves, strict=True):
+                    store[: len(leaf)] = leaf

@@ -6,9 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from agents.hcsac import INITIAL_TEMPERATURE, TEMPERATURE_RATE
 from agents.learner import Descent, Learner, Setup, Temperatures, follow, frozen_copy
-from agents.replay import Replay
 from twin.action import Action
 from twin.environment import Step
 from twin.settings import TwinSettings
@@ -33,18 +31,19 @@ class OffPolicy(Learner):
         learner, device = setup.learner, setup.device
         self.policy, self.critics = policy, critics.to(device)
         self.targets = frozen_copy(self.critics)
-        self.actor_descent = Descent(policy, learner.learning_rate, plain)
-        self.critic_descent = Descent(self.critics, learner.learning_rate, plain)
-        self.replay: Replay[Transition] = Replay(learner.replay_slots, self.generator, len(set(setup.scenarios)))
+        self.actor_descent, self.critic_descent = (
+            Descent(module, learner.learning_rate, plain, memory=0.999 if plain else 0.99)
+            for module in (policy, self.critics)
+        )
 
-    def exploring_outputs(self, seen: Any) -> Tensor:
-        return self.policy.sample(seen, self.generator)[0]
+    def exploring_outputs(self, seen: Any, settings: TwinSettings) -> Tensor:
+        return self.policy.sample(seen, self.generator, settings)[0]
 
     def stored_reward(self, step: Step, settings: TwinSettings) -> Tensor:
         return step.reward
 
     def explore(self, seen: Any, settings: TwinSettings) -> Action:
-        self._outputs = self.exploring_outputs(seen)
+        self._outputs = self.exploring_outputs(seen, settings)
         return self.policy.to_action(seen, self._outputs, settings)
 
     def remember(self, seen: Any, step: Step, next_seen: Any | None, settings: TwinSettings) -> None:
@@ -54,35 +53,37 @@ class OffPolicy(Learner):
             Transition(seen, self._outputs, self.stored_reward(step, settings), next_seen, goes_on), settings
         )
 
-    def fit_critics(self, batch: Transition, next_value: Tensor, settings: TwinSettings, progress: float) -> None:
+    def fit_critics(self, batch: Transition, next_value: Tensor, settings: TwinSettings, progress: Tensor) -> Tensor:
         target = batch.reward + self.learner.discount * batch.goes_on * next_value
         loss = (self.critics(batch.seen, batch.outputs, settings) - target).square().mean()
         self.critic_descent.step(loss, progress)
         follow(self.targets, self.critics, self.learner.target_rate)
-        self.vitals["critic_loss"] = loss.detach()
+        return loss.detach()
 
 
 class Sac(OffPolicy):
+    vital_names = ("critic_loss", "actor_loss", "temperature")
+
     def __init__(self, policy: nn.Module, critics: nn.Module, setup: Setup, plain: bool = False) -> None:
         super().__init__(policy, critics, setup, plain)
         self.temperatures = self.make_temperatures()
 
     def make_temperatures(self) -> Temperatures:
-        entropies = [self.learner.high_entropy, self.learner.low_entropy]
-        return Temperatures(entropies, INITIAL_TEMPERATURE, TEMPERATURE_RATE, self.device)
+        return Temperatures([self.learner.high_entropy, self.learner.low_entropy], self.device)
 
-    def learn(self, progress: float) -> None:
-        batch, settings = self.replay.sample(self.learner.batch_size)
+    def update(self, batch: Transition, progress: Tensor, settings: TwinSettings) -> Tensor:
         temperatures = self.temperatures.values
 
         def soft_value(critics: nn.Module, seen: Any) -> tuple[Tensor, Tensor]:
-            outputs, log_probs = self.policy.sample(seen, self.generator)
+            outputs, log_probs = self.policy.sample(seen, self.generator, settings)
             return critics(seen, outputs, settings).amin(dim=0) - log_probs @ temperatures, log_probs
 
         with torch.no_grad():
             next_value, _ = soft_value(self.targets, batch.next_seen)
-        self.fit_critics(batch, next_value, settings, progress)
+        critic_loss = self.fit_critics(batch, next_value, settings, progress)
+        self.critics.requires_grad_(False)
         value, log_probs = soft_value(self.critics, batch.seen)
-        self.actor_descent.step(-value.mean(), progress)
-        self.temperatures.tune(log_probs)
-        self.vitals |= {"actor_loss": -value.detach().mean(), "temperature": temperatures[-1]}
+        self.critics.requires_grad_(True)
+        self.actor_descent.step(actor_loss := -value.mean(), progress)
+        self.temperatures.tune(log_probs, progress)
+        return torch.stack([critic_loss, actor_loss.detach(), temperatures[-1]])

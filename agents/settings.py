@@ -21,14 +21,14 @@ class LearnerSettings(Schema):
     batch_size: int = Field(128, ge=2, le=65_536)
     """Slots in one update."""
     replay_slots: int = Field(20_000, ge=100, le=100_000_000)
-    """Size of the replay buffer, which also stays under 1 GB."""
+    """Size of the replay buffer, which also stays under 0.6 GB."""
     width: int = Field(64, ge=8, le=1024)
     """Width of the networks. HC-SAC's high-level actor and critics are half as wide."""
     learning_rate: float = Field(5e-3, gt=0, le=1)
     """Adam's peak rate; it falls along a cosine."""
-    discount: float = Field(0.95, ge=0, lt=1)
+    discount: float = Field(0.97, ge=0, lt=1)
     """Discount factor, zeta."""
-    target_rate: float = Field(0.03, gt=0, le=1)
+    target_rate: float = Field(0.05, gt=0, le=1)
     """Soft update coefficient of the target networks, rho."""
     high_entropy: float = Field(-1.5, le=0.6)
     """Target entropy of each high-level output."""
@@ -54,8 +54,8 @@ class OptimiserSettings(Schema):
     """Gradient steps in each of `lyapunov`'s slots."""
     step_size: float = Field(0.25, gt=0, le=3)
     """Adam's rate in those steps, and in those of `--refine`."""
-    drift_weight: float = Field(0.5, ge=0)
-    """The drift term: how many more slots a backlog is expected to last for each slot of delay that it holds."""
+    drift_weight: float = Field(0.25, ge=0)
+    """`lyapunov`'s drift term: the further slots that a backlog should last, for each slot of delay that it holds."""
     max_price: float = Field(20.0, ge=0)
     """Bound on each virtual queue, in the units of the multipliers. 0 switches the limits off."""
     calibration_episodes: int = Field(256, ge=1, le=100_000)
@@ -76,11 +76,12 @@ _TABLE_4 = {
     "validations": 42,
 }
 _UNCONSTRAINED = {"max_multiplier": 0}
+_RIVAL = {**_UNCONSTRAINED, "target_rate": 0.03}
 SCHEME_DEFAULTS: dict[str, dict[str, Any]] = {
     "hcsac": {},
-    "sac": {**_UNCONSTRAINED, "discount": 0.8, "low_entropy": -1.0},
-    "ppo": {**_UNCONSTRAINED, "discount": 0.6, "learning_rate": 5e-4},
-    "ddpg": {**_UNCONSTRAINED, "discount": 0.8},
+    "sac": {**_RIVAL, "discount": 0.8, "low_entropy": -1.0},
+    "ppo": {**_RIVAL, "discount": 0.6, "learning_rate": 5e-4},
+    "ddpg": {**_RIVAL, "discount": 0.8},
     "hcsac-paper": {**_UNCONSTRAINED, **_TABLE_4},
     "hcsac-flat": {},
     "hcsac-unconstrained": _UNCONSTRAINED,

@@ -5,8 +5,17 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 STARTWIN = [sys.executable, "-m", "startwin"]
+
+
+class Row(NamedTuple):
+    what: str
+    size: str
+    peer: str
+    result: str
+    target: str = ""
 
 
 def measure(*command: str | Path, cwd: Path, variables: dict[str, str] | None = None) -> tuple[float, float]:
@@ -16,4 +25,6 @@ def measure(*command: str | Path, cwd: Path, variables: dict[str, str] | None = 
     _, process.returncode, usage = os.wait4(process.pid, 0)
     if process.returncode:
         raise SystemExit(f"Failed: {' '.join(map(str, command))}")
-    return time.perf_counter() - started, usage.ru_maxrss / 1024
+    seconds = time.perf_counter() - started
+    print(f"{seconds:.1f} s: {' '.join(map(str, command[1:]))}", file=sys.stderr)
+    return seconds, usage.ru_maxrss / 1024

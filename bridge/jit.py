@@ -1,6 +1,8 @@
-"""Numba, with its cache kept out of the installed package."""
+"""Numba kernels that are written once and run on the CPU or, given CUDA tensors, on the GPU."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 import numba
@@ -8,12 +10,52 @@ import numba
 from sumo_networks.storage import cache_folder
 
 
-def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile `function` at its first call, and keep the result for later processes."""
+@contextmanager
+def own_cache() -> Iterator[None]:
+    """Keep what Numba compiles out of the installed package."""
     config: Any = numba.config
     chosen = config.CACHE_DIR
     config.CACHE_DIR = chosen or str(cache_folder() / "kernels")
     try:
-        return numba.njit(cache=True, nogil=True, error_model="numpy")(function)
+        yield
     finally:
         config.CACHE_DIR = chosen
+
+
+def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile `function` at its first call, and keep the result for later processes."""
+    with own_cache():
+        return numba.njit(cache=True, nogil=True, error_model="numpy")(function)
+
+
+class Kernel:
+    """Wraps `function(worker, workers, out, ...)`, in which each worker fills its share of `out`.
+
+    A CPU is one worker, and a GPU one for each thread. Arrays may be NumPy's or PyTorch's; `out` picks the device.
+    """
+
+    def __init__(self, function: Callable[..., None]) -> None:
+        self._function = compiled(function)
+
+    def __call__(self, out: Any, *arguments: Any, fixed: tuple[Any, ...] = ()) -> None:
+        """`fixed` holds further arguments, which `place` has put on the device."""
+        if getattr(out, "is_cuda", False):
+            self._on_gpu(out, *arguments, *fixed)
+        else:
+            arrays = (value.numpy() if hasattr(value, "numpy") else value for value in (out, *arguments))
+            self._function(0, 1, *arrays, *fixed)
+
+    @cached_property
+    def _on_gpu(self) -> Callable[..., None]:
+        from bridge.gpu import launcher
+
+        return launcher(self._function)
+
+
+def place(values: tuple[Any, ...], device: Any) -> tuple[Any, ...]:
+    """Numbers and NumPy arrays, ready for kernels on a PyTorch device."""
+    if getattr(device, "type", "cpu") == "cpu":
+        return tuple(values)
+    from bridge.gpu import upload
+
+    return tuple(upload(value, device) for value in values)

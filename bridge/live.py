@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
+from itertools import chain
 from typing import Any, Protocol
 
 import numpy as np
@@ -42,7 +43,8 @@ class CarReader:
         cars = api.simulation.getContextSubscriptionResults("")
         if jumped := api.simulation.getStartingTeleportIDList():
             cars = {name: car for name, car in cars.items() if name not in jumped}
-        rows = np.array([(*car[_POSITION], car[_ANGLE], car[_LENGTH]) for car in cars.values()]).reshape(-1, 4)
+        values = chain.from_iterable((*car[_POSITION], car[_ANGLE], car[_LENGTH]) for car in cars.values())
+        rows = np.fromiter(values, float, 4 * len(cars)).reshape(-1, 4)
         middle = roof_xy(rows[:, :2], rows[:, 2], rows[:, 3])
         number = np.fromiter(map(self._number_of, cars), np.int64, len(cars))
         return Cars.inside(number, self._info.frame.from_net(middle), self._info.size_m)
@@ -64,4 +66,18 @@ class LiveTraffic:
             self._reader.subscribe(self.sumo.api)
             for _ in range(self._slots):
                 self._demand.advance(self.sumo)
-                yield self._reader.read(self.sumo.api)[None]
+                yield self._reader.read(self.sumo.api)[None, None]
+
+
+class Abreast:
+    """Several live simulations, one for each episode, stepped together."""
+
+    lockstep = True
+
+    def __init__(self, simulations: Sequence[LiveTraffic]) -> None:
+        self._simulations = simulations
+
+    def play(self, episodes: Sequence[Episode]) -> Iterator[Cars]:
+        plays = [live.play([episode]) for live, episode in zip(self._simulations, episodes, strict=True)]
+        for slot in zip(*plays, strict=True):
+            yield Cars.stack([cars[0] for cars in slot])

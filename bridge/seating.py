@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from bridge.episodes import Episode
-from bridge.jit import kernel
+from bridge.episodes import Episode, stream_keys
+from bridge.gaussians import scramble
+from bridge.jit import compiled
 from bridge.settings import VehicleSettings
 from bridge.traffic import MAY_SPY, MAY_USE, Cars
 
@@ -15,52 +16,72 @@ class Seating:
     """Seats a seeded draw of the cars, users first. A seat whose car leaves is empty for a slot, then refilled."""
 
     def __init__(self, episodes: Sequence[Episode], vehicles: VehicleSettings) -> None:
-        self._vehicles = vehicles
-        self._salt = np.array([episode.rng("seats").integers(2**63) for episode in episodes], dtype=np.uint64)
-        self._seated = np.zeros((len(episodes), vehicles.seats), np.int64)
+        self._vehicles, self._salt = vehicles, stream_keys(episodes, "seats")
+        self._held = np.zeros((len(episodes), vehicles.seats), np.int64)
 
     def update(self, cars: Cars) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
-        """Each seat's car number [episodes, seats] and antenna [episodes, seats, 3]; zeros for an empty seat."""
-        xyz_m = np.zeros((*self._seated.shape, 3), np.float32)
+        """For the next stretch of slots, each seat's car number [slots, episodes, seats] and antenna [..., 3].
+
+        An empty seat has zeros.
+        """
+        seated = np.zeros((cars.number.shape[1], *self._held.shape), np.int64)
+        xyz_m, vehicles = np.zeros((*seated.shape, 3), np.float32), self._vehicles
         number, xy_m = np.ascontiguousarray(cars.number), np.ascontiguousarray(cars.xy_m)
-        _reseat(self._seated, xyz_m, number, xy_m, self._salt, self._vehicles.users, self._vehicles.height_m)
-        return self._seated.copy(), xyz_m
+        _reseat(seated, xyz_m, self._held, number, xy_m, self._salt, vehicles.users, vehicles.height_m)
+        return seated, xyz_m
 
 
-@kernel
-def _rank(number: int, salt: np.uint64) -> np.uint64:
-    """SplitMix64: a car's place in the episode's draw, whatever order SUMO lists the cars in."""
-    mixed = np.uint64(number) + salt
-    mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return mixed ^ (mixed >> np.uint64(31))
+@compiled
+def _find(numbers: NDArray, number: int, likely: int) -> int:
+    if 0 <= likely < len(numbers) and numbers[likely] == number:
+        return likely
+    for car in range(len(numbers)):
+        if numbers[car] == number:
+            return car
+    return -1
 
 
-@kernel
+@compiled
+def _draw(numbers: NDArray, taken: NDArray, salt: int, for_user: bool) -> int:
+    """The free car that comes first in the episode's draw, whatever order SUMO lists the cars in.
+
+    Eavesdroppers come from the other end of the draw, so their number does not change the users.
+    """
+    role, flip = (MAY_USE, np.uint64(0)) if for_user else (MAY_SPY, ~np.uint64(0))
+    found, best = -1, np.uint64(0)
+    for car in range(len(numbers)):
+        rank = scramble(np.uint64(numbers[car]) + np.uint64(salt)) ^ flip
+        if numbers[car] & role and not taken[car] and rank >= best:
+            found, best = car, rank
+    return found
+
+
+@compiled
 def _reseat(
-    seated: NDArray, xyz_m: NDArray, number: NDArray, xy_m: NDArray, salt: NDArray, users: int, height_m: float
+    seated: NDArray,
+    xyz_m: NDArray,
+    held: NDArray,
+    number: NDArray,
+    xy_m: NDArray,
+    salt: NDArray,
+    users: int,
+    height_m: float,
 ) -> None:
-    cars = number.shape[1]
-    for episode in range(len(seated)):
-        taken = np.zeros(cars, np.bool_)
-        column = np.full(seated.shape[1], -1)
-        for seat, held in enumerate(seated[episode]):
-            for car in range(cars if held else 0):
-                if number[episode, car] == held:
-                    column[seat], taken[car] = car, True
-                    break
-        for seat, held in enumerate(seated[episode]):
-            if held == 0:
-                # Eavesdroppers come from the other end of the draw, so their number does not change the users.
-                role, flip = (MAY_USE, np.uint64(0)) if seat < users else (MAY_SPY, ~np.uint64(0))
-                best = np.uint64(0)
-                for car in range(cars):
-                    rank = _rank(number[episode, car], salt[episode]) ^ flip
-                    if number[episode, car] & role and not taken[car] and rank >= best:
-                        column[seat], best = car, rank
-            car = column[seat]
-            seated[episode, seat] = number[episode, car] if car >= 0 else 0
-            if car >= 0:
-                taken[car] = True
-                xyz_m[episode, seat, 0], xyz_m[episode, seat, 1] = xy_m[episode, car, 0], xy_m[episode, car, 1]
-                xyz_m[episode, seat, 2] = height_m
+    slots, episodes, seats = seated.shape
+    taken, column = np.zeros(number.shape[2], np.bool_), np.zeros(seats, np.int64)
+    for episode in range(episodes):
+        for slot in range(slots):
+            numbers = number[episode, slot]
+            taken[:] = False
+            for seat in range(seats):
+                column[seat] = _find(numbers, held[episode, seat], column[seat]) if held[episode, seat] else -1
+                if column[seat] >= 0:
+                    taken[column[seat]] = True
+            for seat in range(seats):
+                car = column[seat] if held[episode, seat] else _draw(numbers, taken, salt[episode], seat < users)
+                held[episode, seat] = seated[slot, episode, seat] = numbers[car] if car >= 0 else 0
+                if car >= 0:
+                    taken[car] = True
+                    for axis in range(2):
+                        xyz_m[slot, episode, seat, axis] = xy_m[episode, slot, car, axis]
+                    xyz_m[slot, episode, seat, 2] = height_m

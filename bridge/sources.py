@@ -58,7 +58,7 @@ class TrafficSources(AbstractContextManager):
             "clock": self._clock.model_dump(),
             "episode": asdict(episode),
         }
-        return cached_trace(recipe, lambda: Cars.stack([cars[0] for cars in self._recording.play([episode])]))
+        return cached_trace(recipe, lambda: Cars.stack([cars[0, 0] for cars in self._recording.play([episode])]))
 
     def _own_run(self) -> Cars:
         if self._site.info.demand == "fcd":

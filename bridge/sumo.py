@@ -5,6 +5,7 @@ import ctypes
 import io
 import os
 import signal
+import struct
 import subprocess
 import sys
 import threading
@@ -106,9 +107,8 @@ class Sumo:
 
     def _start_libsumo(self, options: list[str]) -> None:
         try:
-            with contextlib.redirect_stdout(
-                io.StringIO()
-            ):  # It prints a caution about pyarrow, which it never uses here.
+            # It prints a caution about pyarrow, which it never uses here.
+            with contextlib.redirect_stdout(io.StringIO()):
                 import libsumo
         except ImportError as error:
             raise SumoError(f"libsumo did not load: {error}") from None
@@ -121,7 +121,7 @@ class Sumo:
         import traci
         from sumolib.miscutils import getFreeSocketPort
 
-        self._failures = (traci.TraCIException, traci.FatalTraCIError, ConnectionError)
+        self._failures = (traci.TraCIException, traci.FatalTraCIError, ConnectionError, struct.error)
         port = getFreeSocketPort()
         with self._logs[1].open("wb") as output:
             self._process = process = subprocess.Popen(
@@ -142,7 +142,8 @@ class Sumo:
         self._resources.callback(self._disconnect, self.api)
 
     def _disconnect(self, connection: Any) -> None:
-        self._quietly(lambda: connection.close(wait=False))
+        with contextlib.suppress(Exception):  # After Ctrl-C, half of an answer may still be on its way.
+            connection.close(wait=False)
 
     def _quietly(self, action: Any) -> None:
         with contextlib.suppress(*self._failures):

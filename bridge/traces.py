@@ -38,9 +38,7 @@ class RecordedTraffic:
         self.trace_of = trace_of
 
     def play(self, episodes: Sequence[Episode]) -> Iterator[Cars]:
-        cars = Cars.stack([self.trace_of(episode) for episode in episodes])
-        for slot in range(cars.number.shape[1]):
-            yield cars[:, slot]
+        yield Cars.stack([self.trace_of(episode) for episode in episodes])
 
     def pooled(self, episodes: Sequence[Episode], on_trace: Callable[[], None] = lambda: None) -> "RecordedTraffic":
         """Hold these episodes' traffic in memory, and cycle through it by episode index.

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from bridge.episodes import Episode
 from bridge.settings import VehicleSettings
+from sumo_networks.site import in_area
 
 MAY_USE, MAY_SPY = 1, 2
 
@@ -47,7 +48,7 @@ class Cars:
     @classmethod
     def inside(cls, number: NDArray[np.int64], xy_m: NDArray, size_m: float) -> Self:
         """Those of one slot's cars that are in the service area."""
-        keep = ((xy_m >= 0) & (xy_m <= size_m)).all(axis=1)
+        keep = in_area(xy_m, size_m)
         return cls(number[keep], xy_m[keep].astype(np.float32))
 
     @classmethod
@@ -63,8 +64,8 @@ class Cars:
 
 class Traffic(Protocol):
     lockstep: bool
-    """True if it plays one episode at a time."""
+    """True if each episode takes a SUMO of its own, so that they are best played one at a time."""
 
     def play(self, episodes: Sequence[Episode]) -> Iterator[Cars]:
-        """The cars of these episodes, side by side, one slot at a time."""
+        """These episodes' cars as [episodes, slots, cars], in stretches of as many slots as are known."""
         ...

@@ -10,7 +10,7 @@ class LongestQueue(startwin.Controller):
 
     def act(self, observation: startwin.Observation) -> startwin.Action:
         state, user = observation.state, observation.queue.argmax(dim=-1)
-        chosen = torch.arange(len(user)), user
+        chosen = torch.arange(len(user), device=user.device), user
         phases = state.direct[chosen].angle()[:, None] - state.cascaded[chosen].angle()
         power_w = torch.zeros_like(observation.queue)
         power_w[chosen] = self.settings.radio.power_w

@@ -1,20 +1,25 @@
 """A SUMO digital twin of a UAV-mounted STAR-RIS that serves cars securely.
 
-Importing it registers the Gymnasium environment `StarTwin-v0`. The names below load when they are first used.
+Importing it registers the Gymnasium environment `StarTwin-v0`. The names below load when they are first used, and none
+of them imports the package `agents`.
 """
 
 from importlib import import_module
-from typing import Any
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
 
 import gymnasium
 
-_HOMES = {"Action": "twin.action", "Controller": "agents.controller", "Observation": "twin.environment"}
-__all__ = ["Action", "Controller", "Observation"]
+if TYPE_CHECKING:
+    from startwin.api import *  # noqa: F403
 
-gymnasium.register("StarTwin-v0", "startwin.gym_env:StarTwinEnv")
+gymnasium.register(
+    "StarTwin-v0", "startwin.gym_env:StarTwinEnv", vector_entry_point="startwin.gym_env:StarTwinVectorEnv"
+)
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    is_module = name.startswith("_") or find_spec(f"startwin.{name}")
+    if is_module or name not in (api := import_module("startwin.api")).__all__:
         raise AttributeError(f"module 'startwin' has no attribute '{name}'")
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(api, name)

@@ -13,12 +13,20 @@ from agents.settings import SCHEME_DEFAULTS, LearnerSettings, OptimiserSettings
 from startwin.presets import preset_values
 from startwin.trees import Tree, flatten, merge, nest
 from sumo_networks.errors import InputError
+from sumo_networks.schema import Schema
 from sumo_networks.site import BUILT_IN
 from twin.settings import TwinSettings
 
 
+class CodeSettings(Schema):
+    channel_law: str | None = None
+    """Your own channel law, as FILE.py:FUNCTION, in place of `channel.law`."""
+    reward: str | None = None
+    """Your own reward, as FILE.py:FUNCTION."""
+
+
 class Config(TwinSettings):
-    preset: Literal["urban", "paper"] = "urban"
+    preset: Literal["urban", "paper", "3gpp"] = "urban"
     """The values that everything else starts from."""
     site: str = BUILT_IN
     """The built-in site, or a site's folder."""
@@ -28,6 +36,7 @@ class Config(TwinSettings):
     """The learning scheme that `train` trains."""
     learner: LearnerSettings = LearnerSettings()
     optimiser: OptimiserSettings = OptimiserSettings()
+    code: CodeSettings = CodeSettings()
     more_sites: tuple[str, ...] = ()
     """Further sites that training draws from."""
     vary: dict[str, tuple[float, float]] = {}
@@ -63,9 +72,16 @@ class Scenario:
     def resolve(self, run: Config | None = None, **more: Any) -> Config:
         """Later wins: the preset, the run's scenario, the file, the site and seed, `more`, then each --set."""
         named = {"preset": self.preset, "site": self.site, "seed": self.seed, **more}
-        layers = [read_config(self.config)] if self.config else []
+        layers = [located(read_toml(self.config), self.config)] if self.config else []
         layers += [nest({key: value for key, value in named.items() if value is not None}), *map(parse_set, self.sets)]
-        return compose(reduce(merge, layers), run)
+        config = compose(reduce(merge, layers), run and run.model_copy(update={"code": CodeSettings()}))
+        for name, address in run.code if run else ():
+            if address and getattr(config.code, name) is None:
+                raise InputError(
+                    f"The run was trained with {address}, and a run never starts code by itself. "
+                    f"Add --set code.{name}=FILE.py:FUNCTION, or --set code.{name}= to do without."
+                )
+        return config
 
 
 def compose(asked: Tree, run: Config | None = None, source: str = "configuration") -> Config:
@@ -75,14 +91,12 @@ def compose(asked: Tree, run: Config | None = None, source: str = "configuration
     if run is not None:  # Under another preset, a run keeps only what it changed in its own.
         own = run.model_dump()
         start = (
-            own
-            if preset == run.preset
-            else merge(start, _difference(own, compose({"preset": run.preset}).model_dump()))
+            own if preset == run.preset else merge(start, difference(own, compose({"preset": run.preset}).model_dump()))
         )
     return Config.parse(merge(merge(start, asked), {"preset": preset}), source)
 
 
-def _difference(tree: Tree, base: Tree) -> Tree:
+def difference(tree: Tree, base: Tree) -> Tree:
     unchanged = flatten(base)
     return nest({key: value for key, value in flatten(tree).items() if unchanged.get(key) != value})
 
@@ -115,15 +129,18 @@ def read_toml(path: Path) -> Tree:
         raise InputError(f"{path} is not valid TOML: {error}.{hint}") from None
 
 
-def beside(site: Any, path: Path) -> Any:
-    """A site named in a file is relative to that file."""
-    return str((path.parent / site).resolve()) if isinstance(site, str) and site != BUILT_IN else site
+def beside(name: Any, path: Path) -> Any:
+    """A site or a file of code that is named in a file is relative to that file."""
+    return str((path.parent / name).resolve()) if isinstance(name, str) and name not in (BUILT_IN, "") else name
 
 
-def read_config(path: Path) -> Tree:
-    tree = nest(read_toml(path))
+def located(values: Mapping[str, Any], path: Path) -> Tree:
+    """Settings from a file, nested, with the paths in them made absolute."""
+    tree = nest(values)
     if "site" in tree:
         tree["site"] = beside(tree["site"], path)
     if isinstance(tree.get("more_sites"), list):
         tree["more_sites"] = [beside(site, path) for site in tree["more_sites"]]
+    if isinstance(tree.get("code"), dict):
+        tree["code"] = {name: beside(address, path) for name, address in tree["code"].items()}
     return tree

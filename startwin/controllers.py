@@ -1,13 +1,10 @@
 """Controllers by what users call them: a name, a run folder, or FILE.py:Class."""
 
-import importlib.util
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from agents.classical import FlyingBeams, MaxWeight
-from agents.controller import Controller
 from agents.fixed import Beams, NoSurface, RandomPhase
 from agents.policy import PolicyController
 from agents.refine import Refined
@@ -16,8 +13,10 @@ from bridge.episodes import episode_range
 from startwin.config import Config, Scenario
 from startwin.runs import Run
 from startwin.terminal import tell
+from startwin.user_code import load_named
 from startwin.world import World
 from sumo_networks.errors import InputError
+from twin.controller import Controller
 from twin.scene import Scene
 
 FIXED: dict[str, Callable[[Scene], Controller]] = {"no-surface": NoSurface, "random-phase": RandomPhase, "beams": Beams}
@@ -72,18 +71,13 @@ class Contender:
 
 def _require_same_size(trained: Config, config: Config) -> None:
     users, elements = trained.vehicles.users, trained.surface.elements
-    if trained.agent == "hcsac-paper" and (users, elements) != (config.vehicles.users, config.surface.elements):
-        raise InputError(f"hcsac-paper serves only the {users} users and {elements} elements that it was trained on.")
+    own, asked = ((each.vehicles.users, each.surface.elements, each.radio.power_control) for each in (trained, config))
+    if trained.agent == "hcsac-paper" and own != asked:
+        raise InputError(
+            f"hcsac-paper serves only the {users} users, {elements} elements and radio.power_control of its training."
+        )
 
 
-def _user_class(name: str) -> type[Controller]:
-    file, _, class_name = name.rpartition(":")
-    spec = importlib.util.spec_from_file_location(f"startwin_user_{Path(file).stem}", file)
-    if not Path(file).is_file() or spec is None or spec.loader is None:
-        raise InputError(f"{file} does not exist.")
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    found = getattr(module, class_name, None)
-    if not (isinstance(found, type) and issubclass(found, Controller)):
-        raise InputError(f"{file} has no class '{class_name}' that derives from startwin.Controller.")
-    return found
+def _user_class(address: str) -> type[Controller]:
+    kind = "subclass of startwin.Controller"
+    return load_named(address, kind, lambda found: isinstance(found, type) and issubclass(found, Controller))

@@ -9,7 +9,7 @@ from startwin.controllers import FIXED, Contender
 from startwin.evaluation import play_test
 from startwin.pictures.flight import save_flight
 from startwin.report.run_page import write_run_page
-from startwin.tables import print_comparison
+from startwin.tables import MAIN_METRICS, print_comparison
 from startwin.terminal import tell
 from startwin.training import train
 from startwin.watching import in_window, watch
@@ -43,7 +43,7 @@ def run_demo(out: Path | None, gui: bool) -> None:
     tell("3/3 Drawing")
     save_flight(world.scene.site, showing.views[-1], contender.label, out / "flight.png")
     page = write_run_page(run, world.scene, compared, showing)
-    print_comparison(compared)
+    print_comparison(compared, MAIN_METRICS)
     print(f"Picture of the flight: {out / 'flight.png'}")
     print(f"Report, with a replay: {page}")
     print(f"Watch it in sumo-gui:  startwin run {out} --gui")

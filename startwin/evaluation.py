@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from agents.controller import Timing, evaluate
 from bridge.episodes import episode_range
 from startwin.config import Config
 from startwin.controllers import Contender
 from startwin.terminal import progress
 from startwin.world import World
 from sumo_networks.errors import InputError
+from twin.controller import Timing, evaluate
 from twin.environment import Step
 from twin.metrics import Estimate, Metrics, estimate
 
@@ -73,7 +73,7 @@ def play_test(
     with progress(f"Evaluating {contender.label}", episodes * config.episode.slots, quiet) as advance:
 
         def on_step(step: Step) -> None:
-            advance(len(step.reward))
+            advance(len(step.energy_j))
             for watch in watchers:
                 watch(step)
 

@@ -1,88 +1,91 @@
-"""The twin as a Gymnasium environment."""
+"""The twin as a Gymnasium environment, single or vectorised."""
 
-from contextlib import ExitStack
-from typing import Any, ClassVar, Literal
+from collections.abc import Sequence
+from typing import Any
 
 import gymnasium
 import numpy as np
-import torch
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
-from bridge.episodes import Episode, Split
-from bridge.sources import TrafficSources
-from startwin.presets import twin_settings
+from startwin.arena import Arena
 from sumo_networks.errors import InputError
-from sumo_networks.site import BUILT_IN, load_site
-from twin.action import from_raw, raw_size
-from twin.beam_action import beam_size, from_beams
-from twin.environment import Twin
-from twin.flat_state import flat_size, flat_state, path_strength
-from twin.metrics import Tally
-from twin.scene import Scene
 
-BOUND = 20.0
+Info = dict[str, Any]
+_METADATA: dict[str, Any] = {"render_modes": ["rgb_array"], "render_fps": 4}
 
 
 class StarTwinEnv(gymnasium.Env):
-    """Observations are `twin.flat_state`; actions lie in [-1, 1].
+    """`reset(seed=s)` plays episode 0 of seed s, and each later `reset()` the next episode. See `Arena` for options."""
 
-    `reset(seed=s)` plays episode 0 of seed s, and each later `reset()` the next episode.
-    """
+    metadata = dict(_METADATA)
 
-    metadata: ClassVar[dict[str, Any]] = {"render_modes": []}  # type: ignore[misc]
+    def __init__(self, render_mode: str | None = None, **options: Any) -> None:
+        self._arena, self.render_mode = Arena(1, render_mode, **options), render_mode
+        self.observation_space, self.action_space = self._arena.observation_space, self._arena.action_space
 
-    def __init__(
-        self,
-        preset: str = "urban",
-        site: str = BUILT_IN,
-        traffic: Literal["live", "recorded"] = "recorded",
-        action: Literal["beams", "raw"] = "beams",
-        split: Split = "training",
-        settings: dict[str, Any] | None = None,
-    ) -> None:
-        if traffic not in ("live", "recorded") or action not in ("beams", "raw"):
-            raise InputError("traffic must be 'live' or 'recorded', and action 'beams' or 'raw'.")
-        self._settings, self._raw, self._split = twin_settings(preset, settings or {}), action == "raw", split
-        scene = Scene(load_site(site), self._settings)
-        self._resources = ExitStack()
-        sources = self._resources.enter_context(
-            TrafficSources(scene.site, self._settings.vehicles, self._settings.episode)
-        )
-        self._twin = Twin(scene, sources.live if traffic == "live" else sources.recorded)
-        self.observation_space = gymnasium.spaces.Box(-BOUND, BOUND, (flat_size(self._settings),), np.float32)
-        self.action_space = gymnasium.spaces.Box(
-            -1, 1, ((raw_size if self._raw else beam_size)(self._settings),), np.float32
-        )
-        self._episode: Episode | None = None
-
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[NDArray, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[NDArray, Info]:
         super().reset(seed=seed)
-        if seed is not None or self._episode is None:
-            self._episode = Episode(self._split, int(self.np_random.integers(2**31)) if seed is None else seed, 0)
-        else:
-            self._episode = Episode(self._split, self._episode.seed, self._episode.index + 1)
-        self._observation, self._tally = self._twin.reset([self._episode]), Tally(self._settings)
-        return self._flat(), {}
+        return self._arena.reset(None if seed is None else [seed], self.np_random)[0], {}
 
-    def step(self, action: NDArray) -> tuple[NDArray, float, bool, bool, dict[str, Any]]:
-        outputs, state = torch.tensor(action, dtype=torch.float32).clamp(-1, 1)[None], self._observation.state
-        if self._raw:
-            step = self._twin.step(from_raw(outputs, state.active_users, self._settings))
-        else:
-            step = self._twin.step(from_beams(state, path_strength(state.cascaded), outputs, self._settings).action)
-        self._tally.add(step)
-        costs = {"delay_slots": step.scores.delay_slots, "sop": step.scores.outage, "energy_j": step.scores.energy_j}
-        info: dict[str, Any] = {"costs": {name: float(value) for name, value in costs.items()}}
-        if following := self._twin.advance():
-            self._observation = following
-        else:
-            info["metrics"] = {name: float(values[0]) for name, values in self._tally.metrics().items()}
-        return self._flat(), float(step.reward), following is None, False, info
+    def step(self, action: NDArray) -> tuple[NDArray, float, bool, bool, Info]:
+        seen, rewards, info = self._arena.step(np.asarray(action, np.float32)[None])
+        own = {group: {name: float(values[0]) for name, values in each.items()} for group, each in info.items()}
+        return seen[0], float(rewards[0]), not self._arena.playing, False, own
+
+    def render(self) -> Any:
+        frames = self._arena.frames()
+        return frames and frames[0]
 
     def close(self) -> None:
-        self._resources.close()
+        self._arena.close()
 
-    def _flat(self) -> NDArray:
-        return flat_state(self._observation, self._twin.scene)[0].clamp(-BOUND, BOUND).numpy()
+
+class StarTwinVectorEnv(VectorEnv):
+    """One batched twin, whose episodes end together. `reset(seed=s)` gives environment i the seed s + i."""
+
+    metadata = _METADATA | {"autoreset_mode": AutoresetMode.NEXT_STEP}
+
+    def __init__(self, num_envs: int = 1, render_mode: str | None = None, **options: Any) -> None:
+        self._arena, self.num_envs, self.render_mode = Arena(num_envs, render_mode, **options), num_envs, render_mode
+        self.single_observation_space, self.single_action_space = (
+            self._arena.observation_space,
+            self._arena.action_space,
+        )
+        self.observation_space = batch_space(self.single_observation_space, num_envs)
+        self.action_space = batch_space(self.single_action_space, num_envs)
+        self._ended = False
+
+    def reset(self, *, seed: int | Sequence[int] | None = None, options: Info | None = None) -> tuple[NDArray, Info]:
+        seeds = seed if seed is None or isinstance(seed, Sequence) else range(seed, seed + self.num_envs)
+        if (seeds is not None and len(seeds) != self.num_envs) or not np.all((options or {}).get("reset_mask", True)):
+            raise InputError("The environments are reset together, with one seed or with one for each.")
+        super().reset(seed=int(seeds[0]) if seeds else None)
+        self._ended = False
+        return self._arena.reset(seeds, self.np_random), {}
+
+    def step(self, actions: NDArray) -> tuple[NDArray, NDArray, NDArray, NDArray, Info]:
+        everyone = np.ones(self.num_envs, bool)
+        if self._ended:
+            return self.reset()[0], np.zeros(self.num_envs), ~everyone, ~everyone, {}
+        seen, rewards, info = self._arena.step(np.asarray(actions, np.float32))
+        self._ended = not self._arena.playing
+
+        def masked(values: Info) -> Info:
+            return values | {f"_{name}": everyone for name in values}
+
+        return (
+            seen,
+            rewards,
+            everyone & self._ended,
+            ~everyone,
+            masked({key: masked(each) for key, each in info.items()}),
+        )
+
+    def render(self) -> Any:
+        frames = self._arena.frames()
+        return frames and tuple(frames)
+
+    def close_extras(self, **_: Any) -> None:
+        self._arena.close()

@@ -33,14 +33,15 @@ def _arrays(step: Step) -> dict[str, Tensor]:
         "h_direct": truth.channels.direct,
         "h_feeder": truth.channels.feeder,
         "h_air": truth.channels.air,
-        "coeff_reflect": service.coefficients[:, 0],
-        "coeff_transmit": service.coefficients[:, 1],
+        "coeff_reflect": step.coefficients[:, 0],
+        "coeff_transmit": step.coefficients[:, 1],
+        "beta": step.action.beta,
         "power_w": step.action.power_w,
         "queue": truth.queue,
         "arrivals": step.arrivals,
         "rate_bps": service.rate_bps,
         "secrecy_bps": service.secrecy_bps,
-        "energy_j": step.scores.energy_j,
+        "energy_j": step.energy_j,
     }
 
 
@@ -55,7 +56,7 @@ class SlotLog:
     def __call__(self, step: Step) -> None:
         slot = step.truth.slot
         if slot == 0:
-            self._rows = slice(self._rows.stop, self._rows.stop + len(step.reward))
+            self._rows = slice(self._rows.stop, self._rows.stop + len(step.energy_j))
         for name, tensor in _arrays(step).items():
             values = tensor.numpy(force=True)
             if name not in self._arrays:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from typing import get_args
 
 from pydantic import BaseModel
 
@@ -14,7 +15,7 @@ _INTRODUCTION = f"""# Configuration
 
 Give settings in a TOML file with `--config FILE.toml`, or one at a time with `--set KEY=VALUE`. Later wins: the preset,
 a run's own scenario, the file, `--site` and `--seed`, then `--set`. Given another `--preset`, a run keeps only the
-settings that it changed. A site named in a file is relative to that file.
+settings that it changed. Paths in a file are relative to that file.
 
 ```toml
 preset = "paper"
@@ -42,14 +43,19 @@ def _rows(model: BaseModel, prefix: str = "") -> Iterator[str]:
             for key, sign in _BOUNDS.items()
             if hasattr(rule, key)
         ]
+        bounds += [f"`{choice}`" for choice in get_args(field.annotation) if isinstance(choice, str)]
         default = "unset" if value is None else f"`{json.dumps(value)}`"
         yield f"| `{prefix}{name}` | {default} | {', '.join(bounds)} | {' '.join((field.description or '').split())} |"
 
 
 def configuration_reference() -> str:
-    changes = ", ".join(f"`{key} = {json.dumps(value)}`" for key, value in flatten(PRESETS["paper"]).items())
+    presets = [
+        f"The preset `{name}` sets {', '.join(f'`{key} = {json.dumps(to)}`' for key, to in flatten(values).items())}.\n"
+        for name, values in PRESETS.items()
+        if values
+    ]
     table = ["| Key | Default | Range | Meaning |", "|---|---|---|---|", *_rows(Config())]
-    return "\n".join([_INTRODUCTION, f"The preset `paper` sets {changes}.\n", *table, ""])
+    return "\n".join([_INTRODUCTION, *presets, *table, ""])
 
 
 if __name__ == "__main__":

@@ -7,18 +7,18 @@ from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any, Self
 
-from safetensors import SafetensorError
-from safetensors.torch import load, save
-
 from agents.policy import Policy
 from agents.schemes import make_policy
+from agents.training import Training
+from startwin.checkpoints import save_state, stored_state
 from startwin.config import Config
 from sumo_networks.errors import InputError
 from sumo_networks.site import BUILT_IN, load_site
-from sumo_networks.storage import atomic_path, read_record, require_unused, write_record
+from sumo_networks.storage import atomic_path, read_record, remove_drafts, require_unused, write_record
 
 FORMAT = 1
 RUN_FILE, POLICY_FILE, SITE_FOLDER = "run.json", "policy.safetensors", "site"
+CHECKPOINT_FILE = "checkpoint.safetensors"
 _PACKAGES = ("startwin", "torch", "numpy", "numba", "shapely", "eclipse-sumo", "libsumo", "traci")
 
 
@@ -33,21 +33,22 @@ class Run:
     config: Config
     """As it was trained. Use `scenario` to run it again."""
     traffic: str
+    device: str
     versions: dict[str, str] = field(default_factory=package_versions)
     finished: bool = False
     history: list[dict[str, Any]] = field(default_factory=list)
     """A row for each batch of episodes; those of a validation also hold `validation` and `best`."""
 
     @classmethod
-    def create(cls, folder: Path, config: Config, traffic: str) -> Self:
+    def create(cls, folder: Path, config: Config, traffic: str, device: str) -> Self:
         """The run keeps a copy of its site, so that it can be moved, and outlives changes to the original."""
         require_unused(folder)
         with atomic_path(folder) as draft:
             draft.mkdir()
             if config.site != BUILT_IN:
                 shutil.copytree(load_site(config.site).folder, draft / SITE_FOLDER)
-            cls(draft, config, traffic).save()
-        return cls(folder, config, traffic)
+            cls(draft, config, traffic, device).save()
+        return cls(folder, config, traffic, device)
 
     @classmethod
     def open(cls, folder: Path) -> Self:
@@ -74,16 +75,29 @@ class Run:
         write_record(self.folder / RUN_FILE, FORMAT, record | {"config": self.config.model_dump(mode="json")})
 
     def save_policy(self, policy: Policy) -> None:
-        with atomic_path(self.folder / POLICY_FILE) as draft:
-            draft.write_bytes(save(policy.state_dict(), metadata={"format": str(FORMAT)}))
+        save_state(self.folder / POLICY_FILE, policy.state_dict(), FORMAT)
 
     def load_policy(self) -> Policy:
         path = self.folder / POLICY_FILE
         if not path.is_file():
             raise InputError(f"{self.folder} has no policy yet: its training has not reached its first validation.")
         policy = make_policy(self.config.agent, self.config.twin, self.config.learner)
-        try:
-            policy.load_state_dict(load(path.read_bytes()))
-        except (SafetensorError, RuntimeError) as error:
-            raise InputError(f"{path} is damaged ({str(error).splitlines()[0]}).") from None
+        with stored_state(path, FORMAT) as state:
+            policy.load_state_dict(state)
         return policy
+
+    def save_checkpoint(self, training: Training) -> None:
+        save_state(self.folder / CHECKPOINT_FILE, training.state_dict(), FORMAT)
+
+    def rewind(self, training: Training) -> None:
+        """Put a fresh training, and the history, where the last checkpoint left them."""
+        remove_drafts(self.folder)
+        if (path := self.folder / CHECKPOINT_FILE).is_file():
+            with stored_state(path, FORMAT) as state:
+                training.load_state_dict(state)
+        self.history = [row for row in self.history if row["episodes"] <= training.episodes]
+
+    def finish(self) -> None:
+        self.finished = True
+        self.save()
+        (self.folder / CHECKPOINT_FILE).unlink(missing_ok=True)

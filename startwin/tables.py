@@ -24,7 +24,7 @@ class Metric(NamedTuple):
         return f"{self.title} ({self.unit})"
 
 
-METRICS = {
+MAIN_METRICS = {
     "secrecy_mbps": Metric("Secrecy", "Mbit/s", 3),
     "delay_slots": Metric("Delay", "slots", 2),
     "sop": Metric("SOP", "share", 3),
@@ -32,6 +32,15 @@ METRICS = {
     "energy_j": Metric("Energy", "J", 0),
     "dropped_packets": Metric("Dropped", "packets", 1),
     "reward": Metric("Reward", "per slot", 2),
+}
+METRICS = MAIN_METRICS | {
+    "delay_p50_slots": Metric("Packet delay, median", "slots", 1),
+    "delay_p95_slots": Metric("Packet delay, 95%", "slots", 1),
+    "delay_p99_slots": Metric("Packet delay, 99%", "slots", 1),
+    "final_backlog_packets": Metric("Final backlog", "packets", 0),
+    "fairness": Metric("Fairness", "Jain", 3),
+    "secrecy_kbit_per_j": Metric("Secrecy efficiency", "kbit/J", 1),
+    "surface_share": Metric("Power by the surface", "share", 3),
 }
 
 
@@ -51,13 +60,13 @@ def describe(result: "Result") -> str:
     return f"{result.site_name}, preset {result.config.preset}, seed {result.config.seed}: {episodes}"
 
 
-def print_comparison(compared: Sequence["Result"]) -> None:
+def print_comparison(compared: Sequence["Result"], metrics: dict[str, Metric] = METRICS) -> None:
     """A column for each controller, with 95% intervals over episodes."""
     results.print(describe(compared[0]) + " (mean ± 95% interval)" * (compared[0].episodes > 1), soft_wrap=True)
     table = Table("", box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for result in compared:
         table.add_column(result.label, justify="right", overflow="fold")
-    for name, metric in METRICS.items():
+    for name, metric in metrics.items():
         table.add_row(metric.label, *(plus_minus(result[name], metric.digits) for result in compared))
     table.add_row("Seats active", *(f"{result['active_share'].mean:.0%}" for result in compared))
     table.add_row("Limits broken", *map(limits_verdict, compared))
@@ -69,7 +78,7 @@ def print_training(run: "Run") -> None:
     means = run.best["validation"]
     print(f"Kept the policy after {run.best['episodes']} episodes. On the validation episodes:")
     limits = {} if run.config.vary else run.config.episode_limits
-    for name, metric in METRICS.items():
+    for name, metric in MAIN_METRICS.items():
         if means[name] is not None:
             verdict = (
                 f"  limit {limits[name]:g}: {'kept' if means[name] <= limits[name] else 'NOT MET'}"

@@ -1,6 +1,7 @@
 """Training into a run folder."""
 
 import math
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -12,54 +13,91 @@ from torch.utils.tensorboard import SummaryWriter
 from agents.learner import Setup
 from agents.schemes import make_learner
 from agents.training import Progress, Training
-from startwin.config import Config
-from startwin.runs import Run
+from startwin.config import Config, beside, difference
+from startwin.runs import RUN_FILE, Run
 from startwin.terminal import progress
 from startwin.trees import flatten
 from startwin.world import open_world
 from sumo_networks.errors import InputError
-from sumo_networks.storage import require_unused
+from sumo_networks.site import load_site
+from sumo_networks.storage import claim, require_unused
 from twin.metrics import Metrics, estimate
 
 VARIED_SCENARIOS = 8
+CHECKPOINT_EVERY_S = 120.0
 
 
-def train(config: Config, out: Path, traffic: str = "recorded", device: str = "cpu", quiet: bool = False) -> Run:
-    """Train `config.agent`, keeping the policy that did best on the validation episodes."""
-    require_unused(out)
-    scenarios = training_scenarios(config)
-    learner = config.learner
-    budget = learner.episode_budget(lockstep=traffic == "live")
-    with ExitStack() as stack:
-        worlds = [stack.enter_context(open_world(scenario, device)) for scenario in scenarios]
-        if traffic == "live":
-            twins = [world.twin("live") for world in worlds]
+def train(
+    config: Config,
+    out: Path,
+    traffic: str = "recorded",
+    device: str = "cpu",
+    quiet: bool = False,
+    resume: bool = False,
+    checkpoints: bool = True,
+) -> Run:
+    """Train `config.agent`, keeping the policy that did best on the validation episodes.
+
+    With `resume`, a run that `out` already holds goes on from its last checkpoint.
+    """
+    with claim(out), ExitStack() as stack:
+        run = Run.open(out) if resume and (out / RUN_FILE).is_file() else None
+        if run is None:
+            require_unused(out)
+            config = config.changed({"more_sites": [beside(site, Path("here")) for site in config.more_sites]})
         else:
-            traces = math.ceil(min(learner.traffic_episodes, budget) / len(worlds))
-            twins = [world.pooled_twin("training", config.seed, traces, quiet) for world in worlds]
-        each = math.ceil(learner.validation_episodes / len(worlds))
-        validation_twins = [world.validation_twin(config.seed, each, quiet) for world in worlds]
-        agent = make_learner(
-            config.agent, Setup(learner, [twin.settings for twin in twins], config.seed, worlds[0].scene.device)
-        )
-        run = Run.create(out, config, traffic)
-        board = stack.enter_context(closing(SummaryWriter(str(out / "tensorboard"))))
-        advance = stack.enter_context(progress(f"Training {config.agent}", budget, quiet))
-        for report in Training(agent, twins, validation_twins, config.seed):
-            row = _history_row(report)
-            advance(report.episodes - (run.history[-1]["episodes"] if run.history else 0), _note(row))
-            run.history.append(row)
-            for name, value in flatten(
-                {key: row[key] for key in row.keys() & {"training", "validation", "learner"}}
-            ).items():
-                board.add_scalar(name.replace(".", "/"), math.nan if value is None else value, report.episodes)
+            _require_same(run, config, traffic, device)
+            config = run.scenario.changed({"code": config.code.model_dump()})
+            if run.finished:
+                return run
+        training = _set_up(config, traffic, device, quiet, stack)
+        run = run or Run.create(out, config, traffic, device)
+        run.rewind(training)
+        board = stack.enter_context(closing(SummaryWriter(str(out / "tensorboard"), purge_step=training.episodes + 1)))
+        advance = stack.enter_context(progress(f"Training {config.agent}", training.budget, quiet))
+        advance(done := training.episodes)
+        saved = time.monotonic()
+        for report in training:
+            run.history.append(row := _history_row(report))
+            advance(report.episodes - done, _note(row))
+            done = report.episodes
+            for name, value in flatten({key: each for key, each in row.items() if isinstance(each, dict)}).items():
+                board.add_scalar(name.replace(".", "/"), math.nan if value is None else value, done)
             if report.best:
-                run.save_policy(agent.policy)
-            if report.validation:
+                run.save_policy(training.agent.policy)
+            if report.validation or time.monotonic() - saved > CHECKPOINT_EVERY_S:
                 run.save()
-    run.finished = True
-    run.save()
+                if checkpoints and done < training.budget:
+                    board.flush()
+                    run.save_checkpoint(training)
+                saved = time.monotonic()
+        run.finish()
     return run
+
+
+def _set_up(config: Config, traffic: str, device: str, quiet: bool, stack: ExitStack) -> Training:
+    learner = config.learner
+    worlds = [stack.enter_context(open_world(scenario, device)) for scenario in training_scenarios(config)]
+    if traffic == "live":
+        twins = [world.twin("live") for world in worlds]
+    else:
+        traces = math.ceil(min(learner.traffic_episodes, learner.episode_budget(lockstep=False)) / len(worlds))
+        twins = [world.pooled_twin("training", config.seed, traces, quiet) for world in worlds]
+    each, scene = math.ceil(learner.validation_episodes / len(worlds)), worlds[0].scene
+    validation_twins = [world.validation_twin(config.seed, each, quiet) for world in worlds]
+    setup = Setup(learner, [twin.settings for twin in twins], config.seed, scene.device, scene.reward)
+    return Training(make_learner(config.agent, setup), twins, validation_twins, config.seed)
+
+
+def _require_same(run: Run, config: Config, traffic: str, device: str) -> None:
+    def terms(config: Config, traffic: str, device: str) -> dict[str, Any]:
+        sites = [load_site(site).digest for site in (config.site, *config.more_sites)]
+        code = {name: (address and address.rpartition(":")[2]) or None for name, address in config.code}
+        rest = config.model_dump(exclude={"more_sites"}) | {"site": sites, "code": code}
+        return rest | {"traffic": traffic, "device": device.partition(":")[0]}
+
+    if changed := flatten(difference(terms(config, traffic, device), terms(run.scenario, run.traffic, run.device))):
+        raise InputError(f"{run.folder} was begun with another {', '.join(changed)}. --resume cannot change that.")
 
 
 def training_scenarios(config: Config) -> list[Config]:
@@ -71,7 +109,7 @@ def training_scenarios(config: Config) -> list[Config]:
     current, rng = flatten(config.twin.model_dump()), np.random.default_rng(config.seed)
     draws: dict[str, Iterator[Any]] = {}
     for key, (low, high) in config.vary.items():
-        if not isinstance(current.get(key), int | float) or key.startswith("episode."):
+        if type(current.get(key)) not in (int, float) or key.startswith("episode."):
             raise InputError(f"'{key}' cannot be varied. Name a number outside [episode], such as vehicles.users.")
         values = rng.permutation(np.linspace(low, high, count)).tolist()
         draws[key] = map(round, values) if isinstance(current[key], int) else iter(values)

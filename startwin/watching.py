@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from agents.controller import Timing, play
 from bridge.episodes import Episode
 from bridge.overlay import Overlay
 from bridge.sumo import Sumo, WindowClosed
@@ -15,6 +14,7 @@ from startwin.evaluation import Result, Watcher
 from startwin.terminal import progress, tell
 from startwin.views import Viewer
 from startwin.world import World
+from twin.controller import Timing, play
 from twin.environment import Step
 
 
@@ -54,7 +54,7 @@ def watch(
     try:
         with progress(f"Running {contender.label}", slots or config.episode.slots) as advance:
             for step in steps:
-                views.append(viewer(step))
+                views += viewer(step)
                 for watcher in watchers:
                     watcher(step)
                 show(views[-1])

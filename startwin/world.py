@@ -1,24 +1,33 @@
-"""From a configuration to a twin that is ready to step."""
+"""From settings to a twin that is ready to step."""
 
 import math
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import torch
 
 from bridge.episodes import Split, episode_range
 from bridge.sources import TrafficSources
 from bridge.sumo import Sumo
-from startwin.config import Config
 from startwin.terminal import progress
+from startwin.user_code import load_named
 from sumo_networks.errors import InputError
 from sumo_networks.site import load_site
 from twin.environment import Twin
+from twin.propagation import ChannelLaw, checked_law
+from twin.reward import Reward, checked_reward
 from twin.scene import Scene
+from twin.settings import TwinSettings
 
-PATHS_WORTH_THREADS = 4096
+if TYPE_CHECKING:
+    from startwin.config import Config
+
+PATHS_WORTH_THREADS, MAX_THREADS = 4096, 8
 VALIDATIONS_PER_TRACE = 3
 
 
@@ -29,6 +38,8 @@ class World:
 
     def twin(self, traffic: str | None) -> Twin:
         """On "live" or "recorded" traffic; by default live, wherever the site has a SUMO to run."""
+        if traffic not in ("live", "recorded", None):
+            raise InputError(f"traffic must be 'live' or 'recorded', not '{traffic}'.")
         live = traffic == "live" or (traffic is None and self.scene.site.info.demand != "fcd")
         return Twin(self.scene, self.sources.live if live else self.sources.recorded)
 
@@ -42,23 +53,47 @@ class World:
 
 
 @contextmanager
-def open_world(config: Config, device: str = "cpu", sumo: Sumo | None = None) -> Iterator[World]:
+def world_of(
+    site_name: str | Path,
+    settings: TwinSettings,
+    device: str = "cpu",
+    sumo: Sumo | None = None,
+    channel_law: ChannelLaw | None = None,
+    reward: Reward | None = None,
+) -> Iterator[World]:
     """Any SUMO that the world starts is stopped on the way out."""
-    site = load_site(config.site)
-    scene = Scene(site, config.twin, usable_device(device))
-    with TrafficSources(site, config.vehicles, config.episode, sumo) as sources:
+    site = load_site(site_name)
+    own = checked_law(channel_law) if channel_law else None, checked_reward(reward) if reward else None
+    scene = Scene(site, settings, usable_device(device), *own)
+    with TrafficSources(site, settings.vehicles, settings.episode, sumo) as sources:
         yield World(scene, sources)
 
 
+def open_world(config: "Config", device: str = "cpu", sumo: Sumo | None = None) -> AbstractContextManager[World]:
+    law, reward = (
+        load_named(address) if address else None for address in (config.code.channel_law, config.code.reward)
+    )
+    return world_of(config.site, config.twin, device, sumo, law, reward)
+
+
 def usable_device(name: str) -> torch.device:
+    if name.partition(":")[0] not in ("cpu", "cuda"):
+        raise InputError(f"startwin cannot use the device '{name}'. Give cpu, cuda or cuda:N.")
     try:
-        return torch.zeros(1, dtype=torch.float64, device=name).device
-    except (RuntimeError, AssertionError, TypeError, ImportError) as error:
+        device = torch.zeros(1, device=name).device
+    except (RuntimeError, AssertionError) as error:
         raise InputError(f"PyTorch cannot use the device '{name}': {str(error).splitlines()[0][:120]}") from None
+    if device.type == "cuda":
+        if not find_spec("numba_cuda"):
+            major = str(torch.version.cuda).partition(".")[0]
+            raise InputError(f'A GPU also needs Numba\'s CUDA target. Run: pip install "numba-cuda[cu{major}]"')
+        torch.cuda.set_device(device)
+    return device
 
 
-def tune_process(config: Config) -> None:
+def tune_process(config: "Config", large_batches: bool = False) -> None:
     """For a process of our own. Threads only slow small tensors down, and denormals slow everything."""
     torch.set_flush_denormal(True)
-    if "OMP_NUM_THREADS" not in os.environ and config.vehicles.seats * config.surface.elements < PATHS_WORTH_THREADS:
-        torch.set_num_threads(1)
+    large = large_batches or config.vehicles.seats * config.surface.elements >= PATHS_WORTH_THREADS
+    if "OMP_NUM_THREADS" not in os.environ:
+        torch.set_num_threads(min(torch.get_num_threads(), MAX_THREADS) if large else 1)

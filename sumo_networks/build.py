@@ -17,7 +17,7 @@ from sumo_networks.heights import usual_height_m
 from sumo_networks.options import BuildOptions, Place
 from sumo_networks.outlines import Outline, Outlines, to_prisms, typical_height_m
 from sumo_networks.roads import read_roads
-from sumo_networks.site import FCD_FILE, MARGIN_M, NET_FILE, Findings, Site, SiteInfo, load_site
+from sumo_networks.site import FCD_FILE, MARGIN_M, NET_FILE, Findings, Site, SiteInfo, in_area, load_site
 from sumo_networks.sources import Source, open_source, read_outlines
 from sumo_networks.storage import atomic_path, require_unused
 
@@ -65,9 +65,9 @@ def _assemble(path: Path, folder: Path, options: BuildOptions) -> Site:
     roads = read_roads(folder / NET_FILE)
     lanes = shapely.transform(roads.lanes, frame.from_net)
     road_xy_m, lengths_m = placement.along(shapely.transform(roads.lines, frame.from_net))
-    road_xy_m, road_m = road_xy_m[_inside(road_xy_m, size_m)], lengths_m[_inside(road_xy_m, size_m)].sum()
+    road_xy_m, road_m = road_xy_m[in_area(road_xy_m, size_m)], lengths_m[in_area(road_xy_m, size_m)].sum()
     _require_roads(road_m, source, path)
-    busy_xy_m = road_xy_m if cars_xy_m is None else (cars_xy_m - corner_m)[_inside(cars_xy_m - corner_m, size_m)]
+    busy_xy_m = road_xy_m if cars_xy_m is None else (cars_xy_m - corner_m)[in_area(cars_xy_m - corner_m, size_m)]
     if not len(busy_xy_m):
         raise InputError("None of the vehicles enters the service area. Choose another --center, or leave it out.")
 
@@ -122,10 +122,6 @@ def _center(source: Source, cars_xy_m: NDArray | None, outlines: Outlines, optio
     return placement.densest_center((cars_xy_m, np.ones(len(cars_xy_m))), outlines.shapes, options.size, 4)
 
 
-def _inside(xy_m: NDArray, size_m: float) -> NDArray[np.bool_]:
-    return np.asarray(((xy_m >= 0) & (xy_m <= size_m)).all(axis=-1))
-
-
 def _require_roads(road_m: float, source: Source, path: Path) -> None:
     if road_m >= MIN_ROAD_M:
         return
@@ -144,7 +140,7 @@ def _chosen(place: Place | None, option: str, frame: Frame, size_m: float) -> tu
     if place is None:
         return None
     xy_m = place.in_frame(frame)
-    if not _inside(xy_m, size_m):
+    if not in_area(xy_m, size_m):
         raise InputError(f"{option} is at {xy_m[0]:.0f}m,{xy_m[1]:.0f}m, outside the service area (0 to {size_m:g} m).")
     return tuple(xy_m)
 
@@ -189,4 +185,4 @@ def _buildings(
 def _save_fcd(fcd: Fcd, size_m: float, path: Path) -> None:
     known = ~np.isnan(fcd.angle_deg)
     fcd = replace(fcd, xy=roof_xy(fcd.xy, np.nan_to_num(fcd.angle_deg), CAR_LENGTH_M * known))
-    fcd.rows(_inside(fcd.xy, size_m)).save(path)
+    fcd.rows(in_area(fcd.xy, size_m)).save(path)

@@ -100,6 +100,11 @@ class Site:
         write_record(self.folder / INFO_FILE, FORMAT, self.info.model_dump(mode="json"))
 
 
+def in_area(xy_m: NDArray, size_m: float) -> NDArray[np.bool_]:
+    """Whether each point is in a service area of this side. Shapes: [..., 2] -> [...]."""
+    return np.asarray(((xy_m >= 0) & (xy_m <= size_m)).all(axis=-1))
+
+
 def load_site(name: str | Path) -> Site:
     """The built-in site, or the one in a folder."""
     folder = Path(__file__).parent / "data" / BUILT_IN if name == BUILT_IN else Path(name).resolve()

@@ -1,5 +1,6 @@
 """Stored things appear whole or not at all, and carry a format version."""
 
+import errno
 import json
 import os
 import shutil
@@ -13,6 +14,8 @@ from platformdirs import user_cache_path
 
 from sumo_networks.errors import InputError
 
+LOCK_FILE, _DRAFT = ".lock", ".draft-"
+
 
 def cache_folder() -> Path:
     """Where traces and compiled kernels are kept. Deleting it costs only time."""
@@ -21,8 +24,40 @@ def cache_folder() -> Path:
 
 def require_unused(path: Path) -> None:
     """Refuse a destination that already holds something."""
-    if path.exists() and not (path.is_dir() and not any(path.iterdir())):
+    if path.exists() and not (path.is_dir() and all(item.name == LOCK_FILE for item in path.iterdir())):
         raise InputError(f"{path} already exists. Choose another name, or delete it first.")
+
+
+@contextmanager
+def claim(folder: Path) -> Iterator[None]:
+    """Keep other commands out of a folder, which is made if need be, and removed again if it stays empty."""
+    from filelock import FileLock, Timeout
+
+    made = not folder.exists()
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / LOCK_FILE).acquire(timeout=0)
+    except Timeout:
+        raise InputError(f"Another command is writing to {folder}. Wait for it, or choose another --out.") from None
+    try:
+        with lock:
+            yield
+    finally:
+        if made and {item.name for item in folder.iterdir()} <= {LOCK_FILE}:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def remove_drafts(folder: Path) -> None:
+    """Remove what `atomic_path` left in a folder when a process was killed."""
+    for draft in folder.glob(f"{_DRAFT}*"):
+        _remove(draft)
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        path.unlink(missing_ok=True)
 
 
 @contextmanager
@@ -30,7 +65,7 @@ def atomic_path(path: Path) -> Iterator[Path]:
     """Yield a temporary name beside `path`; the file or folder made there takes its place if the block succeeds."""
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{uuid.uuid4().hex[:12]}{path.suffix}")
+    draft = path.with_name(f"{_DRAFT}{uuid.uuid4().hex[:12]}{path.suffix}")
     try:
         yield draft
         if path.is_dir() and draft.is_dir():  # The user's empty folder stays itself: a shell may be standing in it.
@@ -39,10 +74,12 @@ def atomic_path(path: Path) -> Iterator[Path]:
                 shutil.move(item, path)
         else:
             draft.replace(path)
+    except OSError as error:
+        if error.errno == errno.ENOSPC:
+            error.filename = str(path)
+        raise
     finally:
-        if draft.is_dir():
-            shutil.rmtree(draft)
-        draft.unlink(missing_ok=True)
+        _remove(draft)
 
 
 def write_record(path: Path, version: int, values: dict[str, Any], indent: int | None = 2) -> None:
@@ -55,9 +92,13 @@ def read_record(path: Path, version: int) -> dict[str, Any]:
     """The values that `write_record` stored."""
     try:
         values = json.loads(path.read_bytes())
-        newer = values.pop("format") > version
+        found = int(values.pop("format"))
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(f"{path} is damaged ({error}).") from None
-    if newer:
-        raise InputError(f"{path} has a newer format than this release reads. Upgrade startwin.")
+    require_readable(path, found, version)
     return values
+
+
+def require_readable(path: Path, found: int, version: int) -> None:
+    if found > version:
+        raise InputError(f"{path} has a newer format than this release reads. Upgrade startwin.")

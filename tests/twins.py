@@ -4,12 +4,13 @@ from contextlib import contextmanager
 
 import torch
 
-from agents.controller import Controller, evaluate, play
 from bridge.episodes import episode_range
 from startwin.config import compose
 from startwin.trees import nest
 from startwin.world import open_world
 from twin.action import from_raw, raw_size
+from twin.controller import Controller, evaluate, play
+from twin.metrics import Tally
 
 
 def config_of(changes=None):
@@ -25,6 +26,13 @@ def twin_of(changes=None, traffic="recorded", sumo=None):
 def steps_of(make_controller, changes=None, episodes=4, traffic="recorded", split="test"):
     with twin_of(changes, traffic) as twin:
         return list(play(twin, make_controller(twin.scene), episode_range(split, 0, 0, episodes)))
+
+
+def tally_of(steps):
+    tally = Tally(steps[0].scene)
+    for step in steps:
+        tally.add(step)
+    return tally.metrics()
 
 
 def means_of(make_controller, changes=None, episodes=32):

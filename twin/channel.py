@@ -1,4 +1,4 @@
-"""Path loss, fading and channel estimates (eqs. 9-16)."""
+"""Fading, the panel's phases, and channel estimates (eqs. 10-16)."""
 
 import math
 from dataclasses import dataclass
@@ -7,7 +7,9 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from twin.settings import LinkLaw, LinkSettings, TwinSettings
+from twin.propagation import Propagation, Rays
+from twin.settings import TwinSettings
+from twin.tensors import constant, phasor
 
 
 @dataclass(frozen=True)
@@ -22,89 +24,100 @@ class Links:
     """Surface to car: [..., cars], or [..., cars, elements] for channels."""
 
 
-def path_gain(distance_m: Tensor, blocked: Tensor, link: LinkSettings, reference_gain_db: float) -> Tensor:
-    """Mean power gain, rho_0 d^-alpha (eq. 9). Nothing is closer than the reference distance of 1 m."""
-    log_distance = distance_m.clamp(min=1).log()
+@dataclass(frozen=True)
+class Scatter:
+    """CN(0, 1) draws for a slot."""
 
-    def log_gain(law: LinkLaw) -> Tensor:
-        return (reference_gain_db - law.extra_loss_db) * math.log(10) / 10 - law.exponent * log_distance
-
-    return torch.where(blocked, log_gain(link.blocked), log_gain(link.clear)).exp()
-
-
-def mean_gains(bs_xyz_m: Tensor, uav_xyz_m: Tensor, car_xyz_m: Tensor, blocked: Links, settings: TwinSettings) -> Links:
-    """The path gain of every link. Shapes: [3], [..., 3] and [..., cars, 3]."""
-    channel, gain_db = settings.channel, settings.channel.reference_gain_db
-    return Links(
-        direct=path_gain((car_xyz_m - bs_xyz_m).norm(dim=-1), blocked.direct, channel.direct, gain_db),
-        feeder=path_gain((uav_xyz_m - bs_xyz_m).norm(dim=-1), blocked.feeder, channel.feeder, gain_db),
-        air=path_gain((car_xyz_m - uav_xyz_m[..., None, :]).norm(dim=-1), blocked.air, channel.air, gain_db),
-    )
+    direct: Tensor
+    """[episodes, cars]."""
+    hops: Tensor
+    """[episodes, 1 + cars, elements]: the feeder, then the surface's link to each car."""
 
 
-def phasor(phase: Tensor) -> Tensor:
-    """exp(j phase), several times faster than torch.polar on a CPU."""
-    return torch.complex(phase.cos(), phase.sin())
+@dataclass(frozen=True)
+class Paths:
+    """The links from the BS to each car, from places of the surface to the BS, then from each place to each car."""
+
+    cars: int
+    rays: Rays
+    propagation: Propagation
+    gain: Tensor
+    """[episodes, links]: the mean power gain without shadowing, the element's pattern included."""
+
+    def by_place(self, values: Tensor) -> Links:
+        """[episodes, links] as [episodes, cars], [episodes, places] and [episodes, places, cars]."""
+        places = (values.shape[1] - self.cars) // (1 + self.cars)
+        direct, feeder, air = values.split_with_sizes([self.cars, places, places * self.cars], dim=1)
+        return Links(direct, feeder, air.unflatten(1, (places, self.cars)))
+
+    def by_kind(self, values: Tensor) -> Links:
+        """As `by_place`, where there is one place, without its axis."""
+        direct, feeder, air = values.split_with_sizes([self.cars, 1, self.cars], dim=1)
+        return Links(direct, feeder.squeeze(1), air)
+
+
+def panel_normal(yaw_deg: float, device: torch.device) -> Tensor:
+    return constant((math.cos(math.radians(yaw_deg)), math.sin(math.radians(yaw_deg)), 0.0), device)
 
 
 @cache
-def element_phase_slopes(elements: int, device: torch.device) -> Tensor:
-    """pi (0, i, j) for each element of a vertical half-wavelength panel that faces +x: [3, elements], j fastest."""
+def _phase_slopes(elements: int, yaw_deg: float, device: torch.device) -> tuple[Tensor, list[int]]:
+    """pi times each column's and row's offset in half wavelengths, [3, columns + rows]; and those two counts."""
     rows = max(count for count in range(1, math.isqrt(elements) + 1) if elements % count == 0)
-    index = torch.arange(elements, device=device)
-    return math.pi * torch.stack([0 * index, index // rows, index % rows])
+    across = [-math.sin(math.radians(yaw_deg)), math.cos(math.radians(yaw_deg)), 0]
+    offsets = [[index * part for part in across] for index in range(elements // rows)] + [
+        [0, 0, up] for up in range(rows)
+    ]
+    return math.pi * torch.tensor(offsets, device=device).T, [elements // rows, rows]
 
 
-def steering_phase(from_panel_m: Tensor, elements: int) -> Tensor:
-    """pi u . (0, i, j), with u the unit vector along `from_panel_m`. Shapes: [..., 3] -> [..., elements]."""
-    return torch.nn.functional.normalize(from_panel_m, dim=-1) @ element_phase_slopes(elements, from_panel_m.device)
+def steering(direction: Tensor, amplitude: Tensor, settings: TwinSettings) -> Tensor:
+    """amplitude exp(j pi u . (0, i, j)) in the frame of the vertical half-wavelength panel, j fastest.
+
+    Shapes: [..., 3] and [..., 1] -> [..., elements].
+    """
+    slopes, counts = _phase_slopes(settings.surface.elements, settings.surface.yaw_deg, direction.device)
+    columns, rows = phasor(direction @ slopes).split_with_sizes(counts, dim=-1)
+    return ((amplitude * columns).unsqueeze(-1) * rows.unsqueeze(-2)).flatten(-2)
 
 
-def rician(gain: Tensor, blocked: Tensor, link: LinkSettings, los_phase: Tensor, scatter: Tensor) -> Tensor:
-    """A complex amplitude of mean power `gain` (eq. 9), where `scatter` is CN(0, 1). All arguments broadcast."""
-    factor = torch.where(blocked, link.blocked.rician, link.clear.rician)
-    diffuse = (gain / (1 + factor)).sqrt()
-    steady = diffuse * factor.sqrt()
-    return torch.complex(
-        torch.addcmul(diffuse * scatter.real, steady, los_phase.cos()),
-        torch.addcmul(diffuse * scatter.imag, steady, los_phase.sin()),
-    )
+def rician_amplitudes(gain: Tensor, factor: Tensor | float) -> tuple[Tensor, Tensor]:
+    """The steady and the diffuse amplitude of a link whose mean power is `gain` (eq. 9)."""
+    diffuse = gain / (1 + factor)
+    return (diffuse * factor).sqrt(), diffuse.sqrt()
 
 
-def draw_channels(
-    bs_xyz_m: Tensor,
-    uav_xyz_m: Tensor,
-    car_xyz_m: Tensor,
-    blocked: Links,
-    gain: Links,
-    scatter: Links,
-    settings: TwinSettings,
-) -> Links:
-    """The true channels h_d, h_br and g (eqs. 10-14).
+def _as_links(direct: Tensor, hops: Tensor) -> Links:
+    return Links(direct, hops[:, 0], hops[:, 1:])
+
+
+def draw_channels(paths: Paths, gain: Tensor, scatter: Scatter | None, settings: TwinSettings) -> Links:
+    """The channels h_d, h_br and g (eqs. 10-14), for one place of the surface. Without `scatter`, their steady parts.
 
     The line-of-sight cascade conj(g) h_br has the phase pi (u_BS + u_car) . (0, i, j), and the direct link that of its
-    length.
+    length. `gain` is [episodes, links].
     """
-    laws, elements = settings.channel, settings.surface.elements
-    cycles = (car_xyz_m.double() - bs_xyz_m).norm(dim=-1) / settings.radio.wavelength_m
-    direct_phase = (-2 * math.pi * cycles.frac()).to(car_xyz_m.dtype)
-    feeder_phase = steering_phase(bs_xyz_m - uav_xyz_m, elements)
-    air_phase = steering_phase(uav_xyz_m[..., None, :] - car_xyz_m, elements)
-    return Links(
-        direct=rician(gain.direct, blocked.direct, laws.direct, direct_phase, scatter.direct),
-        feeder=rician(gain.feeder[..., None], blocked.feeder[..., None], laws.feeder, feeder_phase, scatter.feeder),
-        air=rician(gain.air[..., None], blocked.air[..., None], laws.air, air_phase, scatter.air),
-    )
+    cars, rays = paths.cars, paths.rays
+    steady, diffuse = rician_amplitudes(gain, paths.propagation.rician)
+    cycles = (rays.distance_m[:, :cars] / settings.radio.wavelength_m).frac()
+    direct = torch.polar(steady[:, :cars], cycles * (-2 * math.pi))
+    arriving = rays.direction[:, cars:] * constant(((1.0,),) + ((-1.0,),) * cars, gain.device)
+    hops = steering(arriving, steady[:, cars:, None], settings)
+    if scatter is not None:
+        direct.addcmul_(diffuse[:, :cars], scatter.direct)
+        torch.view_as_real(hops).addcmul_(diffuse[:, cars:, None, None], torch.view_as_real(scatter.hops))
+    return _as_links(direct, hops)
 
 
-def estimate_channels(true: Links, gain: Links, error: Links, csi_error: float) -> Links:
-    """What the controller knows (eqs. 15-16), where `error` is CN(0, 1).
+def estimate_channels(true: Links, gain: Links, error: Scatter, csi_error: float) -> Links:
+    """What the controller knows (eqs. 15-16).
 
     The error is relative to each link's RMS amplitude. The paper's absolute 0.02 would be thousands of times the
     channel.
     """
+    errors = _as_links(error.direct, error.hops)
     return Links(
-        direct=true.direct + csi_error * gain.direct.sqrt() * error.direct,
-        feeder=true.feeder + csi_error * gain.feeder.sqrt()[..., None] * error.feeder,
-        air=true.air + csi_error * gain.air.sqrt()[..., None] * error.air,
+        direct=true.direct + csi_error * gain.direct.sqrt() * errors.direct,
+        feeder=true.feeder + csi_error * gain.feeder.sqrt()[..., None] * errors.feeder,
+        air=true.air + csi_error * gain.air.sqrt()[..., None] * errors.air,
     )

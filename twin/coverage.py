@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from twin.channel import Links, draw_channels, mean_gains
+from twin.channel import Links, Scatter, draw_channels
 from twin.environment import Step
-from twin.link import cascade, equivalent_channels, rate_bps, secrecy_rate_bps, squared_magnitude
+from twin.link import cascade, own_side, via_surface
 from twin.scene import Scene
-from twin.slot import mean_over_active
+from twin.slot import SlotState, hear
 from twin.surface import on_reflect_side
+from twin.tensors import map_tensors, mean_over_active
 
 FADING_DRAWS = 48
 PATHS_AT_ONCE = 2**21
@@ -18,7 +19,7 @@ PATHS_AT_ONCE = 2**21
 
 @dataclass(frozen=True)
 class Coverage:
-    """Means over fading, one for each place."""
+    """Means over fading, without shadowing, one for each place."""
 
     power_dbm: Tensor
     direct_power_dbm: Tensor
@@ -34,33 +35,34 @@ def coverage(scene: Scene, step: Step, xy_m: Tensor) -> Coverage:
     """For the first episode of `step`, with its feeder channel, coefficients and powers. `xy_m` is [places, 2]."""
     xyz_m = torch.nn.functional.pad(xy_m, (0, 1), value=scene.settings.vehicles.height_m)
     generator = torch.Generator(xyz_m.device).manual_seed(0)
-    size = max(1, PATHS_AT_ONCE // (FADING_DRAWS * scene.settings.surface.elements))
+    size = max(
+        1, PATHS_AT_ONCE // (FADING_DRAWS * (scene.settings.vehicles.users + 1) * scene.settings.surface.elements)
+    )
     return Coverage(*torch.cat([_some_places(scene, step, part, generator) for part in xyz_m.split(size)], dim=-1))
 
 
 def _some_places(scene: Scene, step: Step, xyz_m: Tensor, generator: torch.Generator) -> Tensor:
-    settings, radio, truth = scene.settings, scene.settings.radio, step.truth
-    bs, uav, feeder = scene.bs_xyz_m, truth.uav_xyz_m[0], truth.channels.feeder[0]
-    blocked = scene.blocked(uav, xyz_m)
-    shape = (FADING_DRAWS, len(xyz_m), 1 + settings.surface.elements)
-    noise = torch.randn(shape, dtype=feeder.dtype, device=feeder.device, generator=generator)
-    gain = mean_gains(bs, uav, xyz_m, blocked, settings)
-    drawn = draw_channels(bs, uav, xyz_m, blocked, gain, Links(noise[..., 0], feeder, noise[..., 1:]), settings)
-    paths = cascade(Links(drawn.direct, feeder, drawn.air))
-    reflected, transmitted = squared_magnitude(
-        equivalent_channels(drawn.direct, paths, step.service.coefficients[0])
-    ).unbind(1)
-    own = torch.where(on_reflect_side(bs, uav, xyz_m), reflected, transmitted)
-    heard = own[..., None]
-    if radio.eavesdropper_side == "user":
-        heard = torch.where(
-            truth.reflect_side[0, : settings.vehicles.users], reflected[..., None], transmitted[..., None]
-        )
-    power_w, rates, least_bps = (
-        step.action.power_w[0],
-        step.service.rate_bps[0],
-        settings.service.min_secrecy_mbps * 1e6,
+    """Each draw at each place is a slot of its own: the episode's users, and one eavesdropper at that place."""
+    settings, truth, users = scene.settings, step.truth, scene.settings.vehicles.users
+    xyz_m = xyz_m.repeat(FADING_DRAWS, 1)[:, None]
+    paths = scene.paths(truth.uav_xyz_m[:1].expand_as(xyz_m), xyz_m)
+    shape = (len(xyz_m), 2, 1 + settings.surface.elements)
+    scatter = torch.randn(shape, dtype=torch.complex64, device=xyz_m.device, generator=generator)
+    drawn = draw_channels(paths, paths.gain, Scatter(scatter[:, 1:, 0], scatter[..., 1:]), settings)
+    side = on_reflect_side(paths, settings.surface)
+    cascaded = cascade(Links(drawn.direct, truth.channels.feeder[:1], drawn.air))
+    visitor = SlotState(drawn.direct, cascaded, side, torch.ones_like(side), paths.gain[:, :0])
+    state = map_tensors(
+        lambda own, more: torch.cat([own[:1, :users].expand(len(more), *[-1] * (own.dim() - 1)), more], 1),
+        truth.state,
+        visitor,
     )
-    outage = secrecy_rate_bps(rates, rate_bps(heard, power_w, radio)) < least_bps
-    powers_dbm = 10 * torch.log10(power_w.sum() * torch.stack([own.mean(dim=0), gain.direct])) + 30
-    return torch.cat([powers_dbm, mean_over_active(outage.float(), rates >= least_bps).mean(dim=0)[None]])
+    action = map_tensors(lambda part: part[:1].expand(len(xyz_m), *part.shape[1:]), step.action)
+    reflected = via_surface(state.cascaded, step.coefficients[:1].expand(len(xyz_m), -1, -1))
+    reception = hear(state, action.beta, reflected, settings)
+    rate, leak = reception.rates_bps(action.power_w / settings.radio.power_w, settings.radio)
+    least_bps = settings.service.min_secrecy_mbps * 1e6
+    exposed = mean_over_active((rate - leak < least_bps).float(), rate >= least_bps)
+    gain = own_side(state.gain_with(reflected), state.reflect_side)[:, -1]
+    gain, direct_gain, exposed = torch.stack([gain, paths.gain[:, 0], exposed]).unflatten(1, (FADING_DRAWS, -1)).mean(1)
+    return torch.stack([*(10 * torch.log10(action.power_w[0].sum() * torch.stack([gain, direct_gain])) + 30), exposed])

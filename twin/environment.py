@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -10,46 +12,24 @@ from torch import Tensor
 from bridge.episodes import Episode
 from bridge.seating import Seating
 from bridge.traffic import Cars, Traffic
-from twin.action import Action, make_feasible
-from twin.channel import Links, draw_channels, estimate_channels, mean_gains
+from twin.action import Action, checked, make_feasible
+from twin.channel import Paths, draw_channels, estimate_channels
 from twin.draws import Draws
-from twin.link import cascade
+from twin.link import via_surface
+from twin.observation import Observation, with_eavesdroppers_by_position, without_eavesdroppers
+from twin.propagation import gain_of
+from twin.reward import Scores, score
 from twin.scene import Scene
-from twin.slot import Scores, Service, SlotState, reward, score, serve
+from twin.slot import Service, applied_coefficients, hear, share_out
 from twin.surface import on_reflect_side
 from twin.uav import flight_energy_j
-
-
-@dataclass(frozen=True)
-class Observation:
-    """What a controller sees (eq. 44), with what makes it Markov: direct channels, blockage, time and energy.
-
-    Every tensor starts with an axis of episodes. An empty seat is inactive, at the origin, with zero channels.
-    """
-
-    slot: int
-    uav_xyz_m: Tensor
-    vehicle_xyz_m: Tensor
-    active: Tensor
-    reflect_side: Tensor
-    blocked: Links
-    channels: Links
-    """Estimates, never the true channels."""
-    queue: Tensor
-    energy_used_j: Tensor
-    last_beta: Tensor
-    last_power_w: Tensor
-
-    @cached_property
-    def state(self) -> SlotState:
-        """The input of the slot model."""
-        return SlotState(self.channels.direct, cascade(self.channels), self.reflect_side, self.active, self.queue)
 
 
 @dataclass(frozen=True)
 class Step:
     """All that happened in one slot."""
 
+    scene: Scene
     truth: Observation
     """The slot as it was, with the true channels."""
     cars: Cars
@@ -57,13 +37,24 @@ class Step:
     seated: Tensor
     """[episodes, cars]: the number of the car in each seat."""
     action: Action
+    coefficients: Tensor
+    """[episodes, sides, elements], as applied."""
+    reflected: Tensor
+    """[episodes, sides, cars]: the amplitude that would reach each car by way of either side."""
     service: Service
-    scores: Scores
-    reward: Tensor
+    energy_j: Tensor
     arrivals: Tensor
-    dropped: Tensor
-    """[episodes]: packets lost with the cars that left before this slot."""
     next_uav_xyz_m: Tensor
+
+    @cached_property
+    def scores(self) -> Scores:
+        service, state = self.service, self.truth.state
+        settings = self.scene.settings
+        return score(service.rate_bps, service.leak_bps, state.queue, state.active_users, self.energy_j, settings)
+
+    @cached_property
+    def reward(self) -> Tensor:
+        return self.scene.reward(self.scores, self.scene.settings)
 
 
 class Twin:
@@ -74,40 +65,43 @@ class Twin:
 
     def reset(self, episodes: Sequence[Episode]) -> Observation:
         vehicles, device = self.settings.vehicles, self.scene.device
-        self._slots: Iterator[Cars] = self.traffic.play(episodes)
-        self._seating = Seating(episodes, vehicles)
+        self._slots = self._seats_by_slot(episodes)
         self._draws = Draws(episodes, self.settings, device)
-        nothing = torch.zeros(len(episodes), vehicles.users, device=device)
+        nothing = torch.zeros(len(episodes), vehicles.seats, 3, device=device)
+        queue = nothing[:, : vehicles.users, 0]
         return self._observe(
             slot=0,
-            uav_xyz_m=self.scene.uav_start_xyz_m.expand(len(episodes), 3),
-            queue=nothing,
-            energy_used_j=nothing[:, 0],
-            last_beta=nothing[:, 0] + 0.5,
-            last_power_w=nothing + self.settings.radio.power_w / vehicles.users,
+            uav_xyz_m=self.scene.uav_start_xyz_m.repeat(len(episodes), 1),
+            queue=queue,
+            last_vehicle_xyz_m=nothing,
+            was_active=nothing[..., 0] > 0,
+            energy_used_j=queue[:, 0],
+            last_beta=queue[:, 0] + 0.5,
+            last_power_w=queue + self.settings.radio.power_w / vehicles.users,
         )
 
-    @torch.no_grad()
-    def step(self, action: Action) -> Step:
-        """Apply an action to the present slot."""
+    def step(self, action: Action, trusted: bool = False) -> Step:
+        """Apply an action to the present slot. A trusted one is not checked, which would make a GPU wait."""
         truth, settings = self._truth, self.settings
         state = truth.state
+        action = action if trusted else checked(action, state.active_users, settings)
         action = make_feasible(action, state.active_users, settings)
-        service = serve(state, action, settings)
-        uav_xyz_m = self.scene.fly(truth.uav_xyz_m, action.move_m)
+        uav_xyz_m = self.scene.airspace.fly(truth.uav_xyz_m, action.move_m)
         move_m = (uav_xyz_m - truth.uav_xyz_m)[:, :2]
-        scores = score(state, service, flight_energy_j(move_m, settings.episode.slot_s, settings.uav), settings)
-        arrivals = self._draws.arrivals() * state.active_users
+        applied = applied_coefficients(action.beta, action.phases, settings)
+        reflected = via_surface(state.cascaded, applied)
+        reception = hear(state, action.beta, reflected, settings)
         self._last = Step(
+            scene=self.scene,
             truth=truth,
             cars=self._cars,
             seated=self._seated,
-            action=replace(action, move_m=move_m),
-            service=service,
-            scores=scores,
-            reward=reward(scores, settings.reward),
-            arrivals=arrivals,
-            dropped=self._dropped,
+            action=Action(move_m, action.beta, action.phases, action.power_w),
+            coefficients=applied,
+            reflected=reflected,
+            service=share_out(reception, action.power_w / settings.radio.power_w, state.queue, settings),
+            energy_j=flight_energy_j(move_m, settings),
+            arrivals=next(self._draws.arrivals) * state.active_users,
             next_uav_xyz_m=uav_xyz_m,
         )
         return self._last
@@ -121,44 +115,49 @@ class Twin:
             slot=last.truth.slot + 1,
             uav_xyz_m=last.next_uav_xyz_m,
             queue=last.service.backlog + last.arrivals,  # Eq. 33.
-            energy_used_j=last.truth.energy_used_j + last.scores.energy_j,
+            last_vehicle_xyz_m=last.truth.vehicle_xyz_m,
+            was_active=last.truth.active,
+            energy_used_j=last.truth.energy_used_j + last.energy_j,
             last_beta=last.action.beta,
             last_power_w=last.action.power_w,
         )
 
-    def _observe(
-        self,
-        slot: int,
-        uav_xyz_m: Tensor,
-        queue: Tensor,
-        energy_used_j: Tensor,
-        last_beta: Tensor,
-        last_power_w: Tensor,
-    ) -> Observation:
-        scene, settings = self.scene, self.settings
-        self._cars = next(self._slots)
-        self._seated, car_xyz_m = (torch.from_numpy(part).to(scene.device) for part in self._seating.update(self._cars))
-        active = self._seated > 0
-        kept = queue * active[:, : settings.vehicles.users]
-        self._dropped = (queue - kept).sum(dim=-1)
-        blocked = scene.blocked(uav_xyz_m, car_xyz_m)
-        gain = mean_gains(scene.bs_xyz_m, uav_xyz_m, car_xyz_m, blocked, settings)
-        gain = Links(gain.direct * active, gain.feeder, gain.air * active)
-        channels = draw_channels(scene.bs_xyz_m, uav_xyz_m, car_xyz_m, blocked, gain, self._draws.scatter(), settings)
-        self._truth = Observation(
-            slot=slot,
+    def _seats_by_slot(self, episodes: Sequence[Episode]) -> Iterator[tuple[Cars, Tensor, Tensor]]:
+        seating, device = Seating(episodes, self.settings.vehicles), self.scene.device
+
+        def slots_of(stretch: Cars) -> Iterator[tuple[Cars, Tensor, Tensor]]:
+            seated, xyz_m = (torch.from_numpy(part).to(device) for part in seating.update(stretch))
+            return ((stretch[:, slot], seated[slot], xyz_m[slot]) for slot in range(len(seated)))
+
+        return chain.from_iterable(map(slots_of, self.traffic.play(episodes)))
+
+    def _observe(self, uav_xyz_m: Tensor, queue: Tensor, **past: Any) -> Observation:
+        settings, radio = self.settings, self.settings.radio
+        self._cars, self._seated, car_xyz_m = next(self._slots)
+        active = self._seated.bool()
+        paths = self.scene.paths(uav_xyz_m.unsqueeze(1), car_xyz_m)
+        in_use = torch.cat([active, active.new_ones(len(active), 1), active], dim=1)
+        mean_gain = paths.gain * in_use
+        gain = self._shadowed(mean_gain, paths)
+        seen = self._truth = Observation(
             uav_xyz_m=uav_xyz_m,
             vehicle_xyz_m=car_xyz_m,
             active=active,
-            reflect_side=on_reflect_side(scene.bs_xyz_m, uav_xyz_m, car_xyz_m),
-            blocked=Links(blocked.direct & active, blocked.feeder, blocked.air & active),
-            channels=channels,
-            queue=kept,
-            energy_used_j=energy_used_j,
-            last_beta=last_beta,
-            last_power_w=last_power_w,
+            reflect_side=on_reflect_side(paths, settings.surface),
+            blocked=paths.by_kind(paths.rays.blocked & in_use),
+            channels=draw_channels(paths, gain, next(self._draws.scatter), settings),
+            queue=queue * active[:, : settings.vehicles.users],
+            **past,
         )
-        if not settings.radio.csi_error:
-            return self._truth
-        error = self._draws.estimation_error()
-        return replace(self._truth, channels=estimate_channels(channels, gain, error, settings.radio.csi_error))
+        if radio.csi_error:
+            error = next(self._draws.estimation_error)
+            seen = replace(seen, channels=estimate_channels(seen.channels, paths.by_kind(gain), error, radio.csi_error))
+        if radio.eavesdropper_knowledge == "position":
+            return with_eavesdroppers_by_position(seen, paths, mean_gain, settings)
+        return without_eavesdroppers(seen) if radio.eavesdropper_knowledge == "none" else seen
+
+    def _shadowed(self, gain: Tensor, paths: Paths) -> Tensor:
+        law = paths.propagation
+        if law.shadowing_db is None or not self.settings.channel.shadowing:
+            return gain
+        return gain * gain_of(law.shadowing_db * self._draws.shadow_field.at(paths.rays, law.decorrelation_m))

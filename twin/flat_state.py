@@ -5,21 +5,26 @@ import math
 import torch
 from torch import Tensor
 
-from twin.environment import Observation
-from twin.link import squared_magnitude
+from twin.observation import Observation
 from twin.queues import delay_slots
 from twin.scene import Scene
 from twin.settings import TwinSettings
+from twin.tensors import length, squared_magnitude
 
 
-def log_snr(gain: Tensor, settings: TwinSettings) -> Tensor:
-    """The SNR at full power in units of 20 dB, floored where nothing can be decoded."""
-    return 0.5 * torch.log10(gain * (settings.radio.power_w / settings.radio.noise_w) + 1e-4)
+def log_snr(snr: Tensor) -> Tensor:
+    """In units of 20 dB, floored where nothing can be decoded."""
+    return (snr + 1e-4).log() * (0.5 / math.log(10))
+
+
+def log_feeder(gain: Tensor) -> Tensor:
+    """The feeder's power gain in units of 20 dB about -80 dB, floored for a panel seen edge on."""
+    return (gain + 1e-14).log() * (0.5 / math.log(10)) + 4
 
 
 def path_strength(cascaded: Tensor) -> Tensor:
     """The RMS amplitude of each car's paths through the surface. Shapes: [..., cars, elements] -> [..., cars]."""
-    return torch.view_as_real(cascaded).flatten(-2).norm(dim=-1) / math.sqrt(cascaded.shape[-1])
+    return length(torch.view_as_real(cascaded).flatten(-2)) / math.sqrt(cascaded.shape[-1])
 
 
 def flat_size(settings: TwinSettings) -> int:
@@ -32,11 +37,10 @@ def flat_state(observation: Observation, scene: Scene, spy_seats: int | None = N
     A network made for `spy_seats` eavesdroppers sees that many: the strongest, or all and some empty seats.
     """
     settings, state, half_m = scene.settings, observation.state, scene.site.info.size_m / 2
-    direction = state.direct.sgn()
+    direction, beam_gain = state.direct.sgn(), (path_strength(state.cascaded) * settings.surface.elements).square()
     of_cars = [
         *(observation.vehicle_xyz_m[..., :2] / half_m - 1).unbind(dim=-1),
-        log_snr(squared_magnitude(state.direct), settings),
-        log_snr((path_strength(state.cascaded) * settings.surface.elements).square(), settings),
+        *log_snr(torch.stack([state.direct_gain, beam_gain]) * settings.radio.power_over_noise),
         direction.real,
         direction.imag,
         state.reflect_side,
@@ -49,7 +53,7 @@ def flat_state(observation: Observation, scene: Scene, spy_seats: int | None = N
     ]
     of_uav = [
         *(observation.uav_xyz_m[:, :2] / half_m - 1).unbind(dim=-1),
-        (squared_magnitude(observation.channels.feeder).mean(dim=-1).log10() + 8) / 2,
+        log_feeder(squared_magnitude(observation.channels.feeder).mean(dim=-1)),
         observation.blocked.feeder,
         observation.last_beta,
         observation.energy_used_j / settings.episode_limits["energy_j"],

@@ -1,4 +1,4 @@
-"""Equivalent channels, rates and secrecy (eqs. 22-30)."""
+"""Equivalent channels, rates and secrecy (eqs. 22-30). Powers are shares of P_max, and SNRs are those at P_max."""
 
 import math
 
@@ -11,69 +11,87 @@ from twin.settings import RadioSettings
 
 def cascade(channels: Links) -> Tensor:
     """conj(g_m) h_br,m: the path through each element to each car, [..., cars, elements]."""
-    return channels.air.conj() * channels.feeder[..., None, :]
+    return channels.air.conj_physical().mul_(channels.feeder.unsqueeze(-2))
 
 
-def equivalent_channels(direct: Tensor, cascaded: Tensor, coefficients: Tensor) -> Tensor:
-    """h_d + g^H Theta h_br for every car under either side's coefficients (eqs. 24 and 27).
+def combine(rows: Tensor, matrices: Tensor) -> Tensor:
+    """A product for each episode, without copying the matrices for `rows`' further leading axes.
 
-    Shapes: [..., cars], [..., cars, elements] and [..., sides, elements] -> [..., sides, cars].
+    Shapes: [..., episodes, i, j] and [episodes, j, k] -> [..., episodes, i, k].
     """
-    return direct[..., None, :] + coefficients @ cascaded.mT
+    return torch.bmm(rows, matrices) if rows.dim() == 3 else torch.einsum("...bij,bjk->...bik", rows, matrices)
 
 
-def squared_magnitude(amplitude: Tensor) -> Tensor:
-    return amplitude.real.square() + amplitude.imag.square()
+def via_surface(cascaded: Tensor, coefficients: Tensor) -> Tensor:
+    """g^H Theta h_br for every car under either side's coefficients (eqs. 24 and 27).
 
-
-def heard_gains(
-    gains: Tensor, reflect_side: Tensor, active: Tensor, users: int, radio: RadioSettings
-) -> tuple[Tensor, Tensor]:
-    """The power gain with which each user's signal reaches that user, and its strongest eavesdropper.
-
-    Eq. 28 grows with the gain, so the strongest eavesdropper of eq. 30 is the one with the largest.
-    Shapes: [..., sides, cars] and [..., cars] twice -> [..., users] twice.
+    Shapes: [episodes, cars, elements] and [..., episodes, sides, elements] -> [..., episodes, sides, cars].
     """
-    gains = gains * active[..., None, :]
-    own = torch.where(reflect_side, gains[..., 0, :], gains[..., 1, :])
-    if gains.shape[-1] == users:
-        return own, torch.zeros_like(own)
-    if radio.eavesdropper_side == "own":
-        return own[..., :users], own[..., users:].amax(dim=-1, keepdim=True).expand(*own.shape[:-1], users)
-    strongest = gains[..., users:].amax(dim=-1)
-    return own[..., :users], torch.where(reflect_side[..., :users], strongest[..., :1], strongest[..., 1:])
+    return combine(coefficients, cascaded.mT)
 
 
-def rate_bps(gain: Tensor, power_w: Tensor, radio: RadioSettings) -> Tensor:
-    """The rate of each user's signal at a receiver of this gain, the other signals interfering (eqs. 25-26, 28-29).
+def own_side(by_side: Tensor, reflect_side: Tensor) -> Tensor:
+    """Shapes: [..., sides, cars] and [..., cars] -> [..., cars]."""
+    reflected, transmitted = by_side.unbind(dim=-2)
+    return torch.where(reflect_side, reflected, transmitted)
 
-    Shapes: [..., users] twice -> [..., users].
+
+def heard_snrs(snrs: Tensor, reflect_side: Tensor, users: int, radio: RadioSettings) -> Tensor:
+    """The SNR at which each user's signal reaches that user, and its strongest eavesdropper.
+
+    Eq. 28 grows with the SNR, so the strongest eavesdropper of eq. 30 is the one with the largest.
+    Shapes: [..., sides, cars] and [..., cars] -> [..., 2, users].
+    """
+    own, spies = own_side(snrs, reflect_side).split_with_sizes([users, snrs.shape[-1] - users], dim=-1)
+    if not spies.shape[-1]:
+        strongest = torch.zeros_like(own)
+    elif radio.eavesdropper_side == "own":
+        strongest = spies.amax(dim=-1, keepdim=True).expand_as(own)
+    else:
+        strongest = own_side(snrs[..., users:].amax(dim=-1, keepdim=True), reflect_side[..., :users])
+    return torch.stack([own, strongest], dim=-2)
+
+
+def others_share(share: Tensor, user_snr: Tensor, radio: RadioSettings) -> Tensor:
+    """The power of the signals that each user's must share the band with. Shapes: [..., users] throughout.
+
+    Under NOMA a user cancels the signals of all weaker users, and an eavesdropper is assumed to cancel the same ones.
     """
     # In double precision: the rest can be a tiny difference of powers, and a near receiver's SNR multiplies its error.
-    others_w = (power_w.sum(dim=-1, keepdim=True, dtype=torch.float64) - power_w).to(power_w.dtype)
-    return _shannon_bps(gain, power_w, others_w, radio)
+    if radio.access != "noma":
+        return (share.sum(dim=-1, keepdim=True, dtype=torch.float64) - share).to(share.dtype)
+    share, order = torch.broadcast_tensors(share, user_snr.argsort(dim=-1, descending=True, stable=True))
+    ranked = share.gather(-1, order)
+    return torch.zeros_like(share).scatter(-1, order, (ranked.cumsum(-1, dtype=torch.float64) - ranked).to(share.dtype))
 
 
-def rate_at_share_bps(gain: Tensor, share: Tensor, radio: RadioSettings) -> Tensor:
-    """As `rate_bps`, for a signal with this share of the full power while others spend the rest."""
-    return _shannon_bps(gain, share * radio.power_w, (1 - share) * radio.power_w, radio)
+def rate_bps(snr: Tensor, share: Tensor, others: Tensor, radio: RadioSettings) -> Tensor:
+    """The rate of a signal beside others (eqs. 25-26 and 28-29). All arguments broadcast.
 
-
-def _shannon_bps(gain: Tensor, own_w: Tensor, others_w: Tensor, radio: RadioSettings) -> Tensor:
-    return radio.bandwidth_hz / math.log(2) * torch.log1p(own_w * gain / (others_w * gain + radio.noise_w))
+    Under orthogonal access the power's density is even, so a signal's part of the band is its part of the power.
+    """
+    if radio.access == "orthogonal":
+        total = (share + others).clamp(min=1e-12)
+        nats = share / total * torch.log1p(total * snr)
+    else:
+        nats = torch.log1p(share * snr / (others * snr + 1))
+    return nats * (radio.bandwidth_hz / math.log(2))
 
 
 def secrecy_rate_bps(user_rate_bps: Tensor, leak_rate_bps: Tensor) -> Tensor:
     """Each user's rate beyond what its strongest eavesdropper decodes (eq. 30)."""
-    return (user_rate_bps - leak_rate_bps).clamp(min=0)
+    return (user_rate_bps - leak_rate_bps).relu()
 
 
-def share_needed(goal_bps: Tensor, gain: Tensor, spy_gain: Tensor, radio: RadioSettings) -> Tensor:
-    """The share of the full power at which a user's secrecy rate reaches a goal: eqs. 25-30 inverted, and at most 2.
+def share_needed(goal_bps: Tensor, snr: Tensor, spy_snr: Tensor, radio: RadioSettings) -> Tensor:
+    """The share at which a secrecy rate reaches a goal while others spend the rest: `rate_bps` inverted, at most 2.
 
-    With a `spy_gain` of 0 the goal is a plain rate. All arguments broadcast.
+    With a `spy_snr` of 0 the goal is a plain rate. Under NOMA less may do. All arguments broadcast.
     """
-    snr, spy_snr = (value * (radio.power_w / radio.noise_w) for value in (gain, spy_gain))
-    excess = torch.expm1(math.log(2) / radio.bandwidth_hz * goal_bps.clamp(max=30 * radio.bandwidth_hz))
-    headroom = excess * snr / (1 + snr) + (snr - spy_snr) / (1 + snr) / (1 + spy_snr)
-    return excess / torch.maximum(headroom, excess / 2 + 1e-12)
+    nats = goal_bps * (math.log(2) / radio.bandwidth_hz)
+    if radio.access == "orthogonal":
+        need, headroom = nats, snr.log1p() - spy_snr.log1p()
+    else:
+        need = nats.clamp(max=20).expm1()
+        headroom = (need * snr + (snr - spy_snr) / (1 + spy_snr)) / (1 + snr)
+    return need / torch.maximum(headroom, need / 2 + 1e-12)

@@ -6,46 +6,96 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from scipy.special import stdtrit
+from torch import Tensor
 
 from twin.environment import Step
-from twin.queues import delay_slots
-from twin.settings import TwinSettings
+from twin.link import own_side
+from twin.packets import delay_percentiles
+from twin.reward import score
+from twin.scene import Scene
+from twin.slot import dwell_of
+from twin.tensors import squared_magnitude
 
 Metrics = dict[str, NDArray[np.float64]]
 """One value an episode for each metric. Those that average over users are NaN where no user was ever seated."""
+PERCENTILES = (50, 95, 99)
+SLOTS_AT_ONCE = 256
 
 
 class Tally:
-    """Sums the steps of a batch of episodes."""
+    """Sums the steps of a batch of episodes. It scores many slots at once, since single ones are mostly overhead."""
 
-    def __init__(self, settings: TwinSettings) -> None:
-        self._settings = settings
-        self._sums = torch.zeros((), dtype=torch.float64)
-        self.slots = 0
+    def __init__(self, scene: Scene) -> None:
+        self._scene, self.slots = scene, 0
+        self._pending: list[tuple[Tensor, ...]] = []
+        self._sums: dict[str, Tensor] = {}
+        self._queues: list[Tensor] = []
 
     def add(self, step: Step) -> None:
-        settings, scores, active = self._settings, step.scores, step.truth.state.active_users
-        prompt = delay_slots(step.truth.queue, settings.service) <= settings.limits.delay_slots
-        satisfied = active & prompt & (step.service.rate_bps >= settings.service.min_rate_mbps * 1e6)
-        users = active.sum(dim=-1)
-        by_user = [scores.secrecy_mbps * users, scores.delay_slots * users, scores.outage * users, satisfied.sum(-1)]
-        totals = [users, step.truth.active.sum(dim=-1), scores.energy_j, step.dropped, step.reward]
-        self._sums = self._sums + torch.stack(by_user + totals).double()
+        truth, service, action = step.truth, step.service, step.action
+        of_users = (service.rate_bps, service.leak_bps, truth.queue, step.arrivals, service.backlog, action.power_w)
+        of_cars = (truth.active, truth.reflect_side, truth.channels.direct, step.reflected)
+        self._pending.append((*of_users, *of_cars, action.beta, step.energy_j))
         self.slots += 1
+        if len(self._pending) == SLOTS_AT_ONCE:
+            self._fold()
+
+    def _fold(self) -> None:
+        settings, users = self._scene.settings, self._scene.settings.vehicles.users
+        rate, leak, queue, arrivals, backlog, power_w, seated, side, direct, reflected, beta, energy_j = map(
+            torch.stack, zip(*self._pending, strict=True)
+        )
+        active = seated[..., :users]
+        scores = score(rate, leak, queue, active, energy_j, settings)
+        by_surface = squared_magnitude(own_side(reflected, side))
+        if settings.surface.mode == "time-switching":
+            by_surface = by_surface * dwell_of(beta, side)
+        of_users = {
+            "seated": active,
+            "rate": rate,
+            "secrecy_mbps": scores.secrecy_mbps,
+            "delay_slots": scores.delay_slots,
+            "sop": scores.outage,
+            "ssr": scores.served * (scores.delay_slots <= settings.limits.delay_slots),
+            "surface_share": (by_surface / (by_surface + squared_magnitude(direct)).clamp(min=1e-37))[..., :users],
+            "transmit_j": power_w * settings.episode.slot_s,
+            "queued": queue,
+            "left": backlog + arrivals,
+        }
+        terms = {name: values * active for name, values in of_users.items()}
+        terms |= {"energy_j": energy_j, "reward": self._scene.reward(scores, settings), "seats": seated.sum(dim=-1)}
+        for name, values in terms.items():
+            self._sums[name] = self._sums.get(name, 0) + values.sum(dim=0, dtype=torch.float64)
+        self._queues.append(torch.stack([arrivals, backlog]))
+        self._pending = []
+
+    def means(self) -> Metrics:
+        """The metrics that take no longer to find as the episode goes on."""
+        if self._pending:
+            self._fold()
+        settings, sums = self._scene.settings, {name: value.numpy(force=True) for name, value in self._sums.items()}
+        total = {name: values.sum(axis=-1) if values.ndim > 1 else values for name, values in sums.items()}
+        final = self._queues[-1][:, -1].sum(dim=(0, -1), dtype=torch.float64).numpy(force=True)
+        rates = sums["rate"] / sums["seated"].clip(min=1)
+        secret_bits = total["secrecy_mbps"] * 1e6 * settings.episode.slot_s
+        with np.errstate(invalid="ignore"):
+            return {
+                **{name: total[name] / total["seated"] for name in ("secrecy_mbps", "delay_slots", "sop", "ssr")},
+                "energy_j": total["energy_j"],
+                "dropped_packets": (total["left"] - total["queued"] - final).round(3) + 0.0,
+                "reward": total["reward"] / self.slots,
+                "final_backlog_packets": final,
+                "fairness": rates.sum(axis=-1) ** 2 / ((sums["seated"] > 0).sum(axis=-1) * (rates**2).sum(axis=-1)),
+                "secrecy_kbit_per_j": secret_bits / 1e3 / (total["energy_j"] + total["transmit_j"]),
+                "surface_share": total["surface_share"] / total["seated"],
+                "active_share": total["seats"] / (self.slots * settings.vehicles.seats),
+            }
 
     def metrics(self) -> Metrics:
-        secrecy, delay, outage, satisfied, users, seats, energy, dropped, reward = self._sums.numpy(force=True)
-        users = np.where(users > 0, users, np.nan)
-        return {
-            "secrecy_mbps": secrecy / users,
-            "delay_slots": delay / users,
-            "sop": outage / users,
-            "ssr": satisfied / users,
-            "energy_j": energy,
-            "dropped_packets": dropped,
-            "reward": reward / self.slots,
-            "active_share": seats / (self.slots * self._settings.vehicles.seats),
-        }
+        means = self.means()
+        arrivals, backlog = torch.cat(self._queues, dim=1).movedim(1, -1)
+        found = delay_percentiles(arrivals, backlog, PERCENTILES).double().numpy(force=True)
+        return means | {f"delay_p{rank}_slots": values for rank, values in zip(PERCENTILES, found, strict=True)}
 
 
 def join(batches: list[Metrics]) -> Metrics:

@@ -7,7 +7,7 @@ from twin.settings import ServiceSettings
 
 def backlog(queue: Tensor, rate_bps: Tensor, slot_s: float, service: ServiceSettings) -> Tensor:
     """Packets left after a slot's service and before its arrivals (eqs. 32-33)."""
-    return (queue - rate_bps * (slot_s / service.packet_bits)).clamp(min=0)
+    return queue.sub(rate_bps, alpha=slot_s / service.packet_bits).relu()
 
 
 def delay_slots(queue: Tensor, service: ServiceSettings) -> Tensor:

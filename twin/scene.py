@@ -1,6 +1,7 @@
-"""What stands still in an episode: the BS, the buildings and the airspace."""
+"""What stands still in an episode: the BS, the buildings, the airspace and the laws."""
 
-import math
+from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import shapely
@@ -8,87 +9,120 @@ import torch
 from torch import Tensor
 
 from bridge.blockage import Blockage
-from sumo_networks.buildings import Buildings
 from sumo_networks.errors import InputError
-from sumo_networks.site import Site
-from twin.channel import Links
+from sumo_networks.site import Site, in_area
+from twin.airspace import Airspace, blocks
+from twin.channel import Paths, panel_normal
+from twin.propagation import (
+    AIR,
+    DIRECT,
+    FEEDER,
+    ChannelLaw,
+    Rays,
+    element_gain,
+    free_space_loss_db,
+    gain_of,
+    paper_law,
+    penetration_loss_db,
+)
+from twin.reward import Reward, paper_reward
 from twin.settings import TwinSettings
-from twin.uav import limit_move
+from twin.standard_law import standard_law
+from twin.tensors import length
 
-DETOURS_DEG = (0, 20, -20, 40, -40, 60, -60, 80, -80)
+ABOVE_ROOF_M, MAX_ROOF_CORNERS, ROAD_POINTS = 2.0, 2048, 256
 
 
 class Scene:
-    """A site under one scenario's heights. Controllers may use it as their map."""
+    """A site under one scenario. Controllers may use it as their map."""
 
-    def __init__(self, site: Site, settings: TwinSettings, device: torch.device | str = "cpu") -> None:
+    def __init__(
+        self,
+        site: Site,
+        settings: TwinSettings,
+        device: torch.device | str = "cpu",
+        channel_law: ChannelLaw | None = None,
+        reward: Reward | None = None,
+    ) -> None:
         self.site, self.settings, self.device = site, settings, torch.device(device)
+        self.reward = reward or paper_reward
+        self._law = channel_law or (paper_law if settings.channel.law == "paper" else standard_law)
+        self._buildings = Blockage(site.buildings, self.device) if settings.channel.blockage == "buildings" else None
+        self.airspace = Airspace(site, settings, self.device)
         self.bs_xyz_m = torch.tensor([*site.info.bs_xy_m, settings.radio.bs_height_m], device=device)
-        self.uav_start_xyz_m = torch.tensor([*site.info.uav_start_xy_m, settings.uav.altitude_m], device=device)
-        self._buildings = Blockage(site.buildings) if settings.channel.blockage == "buildings" else None
-        if self._buildings is not None and _blocks(self._buildings, self.bs_xyz_m, self.bs_xyz_m):
+        if self._indoors(self.bs_xyz_m):
             raise InputError(
                 f"At {settings.radio.bs_height_m:g} m the BS's antenna is inside a building. "
                 "Raise radio.bs_height_m above the roof, or build the site with another --bs."
             )
-        self._towers = _no_fly_zones(site, settings)
+        self.uav_start_xyz_m = self._surface_start()
 
-    def blocked(self, uav_xyz_m: Tensor, car_xyz_m: Tensor) -> Links:
-        """Which links are blocked. Shapes: [..., 3] and [..., cars, 3], which broadcast."""
-        uav_xyz_m = uav_xyz_m[..., None, :]
-        if self._buildings is None:
-            air = torch.zeros_like(uav_xyz_m[..., 0] + car_xyz_m[..., 0], dtype=torch.bool)
-            return Links(direct=torch.ones_like(car_xyz_m[..., 0], dtype=torch.bool), feeder=air[..., 0], air=air)
-        return Links(
-            direct=_blocks(self._buildings, self.bs_xyz_m, car_xyz_m),
-            feeder=_blocks(self._buildings, self.bs_xyz_m, uav_xyz_m[..., 0, :]),
-            air=_blocks(self._buildings, uav_xyz_m, car_xyz_m),
-        )
+    def paths(self, surface_xyz_m: Tensor, car_xyz_m: Tensor) -> Paths:
+        """Every link, for each of some places of the surface. Shapes: [episodes, places, 3] and [episodes, cars, 3]."""
+        settings, cars = self.settings, car_xyz_m.shape[1]
+        kind, starts, ends = _layout(surface_xyz_m.shape[1], cars, self.device)
+        nodes = torch.cat([car_xyz_m, self.bs_xyz_m.expand(len(car_xyz_m), 1, 3), surface_xyz_m], dim=1)
+        start, end = nodes.index_select(1, starts), nodes.index_select(1, ends)
+        offset_m = end - start
+        distance_m = length(offset_m).clamp(min=1)
+        blocked = blocks(self._buildings, start, end) if self._buildings else (kind == DIRECT).expand_as(distance_m)
+        rays = Rays(kind, start, end, distance_m, offset_m / distance_m.unsqueeze(-1), blocked)
+        propagation = self._law(rays, settings)
+        gain = gain_of(self._through_walls_db(rays) if settings.channel.wall_loss else propagation.loss_db)
+        if settings.surface.element == "cosine":
+            pattern = element_gain(rays.direction @ panel_normal(settings.surface.yaw_deg, self.device))
+            gain = gain * pattern.masked_fill(kind == DIRECT, 1)
+        return Paths(cars, rays, propagation, gain)
 
-    def fly(self, uav_xyz_m: Tensor, move_m: Tensor) -> Tensor:
-        """Where a move leads, within the speed limit and the service area (eqs. 66-67).
+    def _through_walls_db(self, rays: Rays) -> Tensor:
+        """A clear link's loss, or that of free space and the walls if the link is blocked and this is more."""
+        assert self._buildings is not None
+        passed = rays.distance_m.new_zeros((*rays.blocked.shape, 2))
+        self._buildings.mark_penetration(passed.view(-1, 2), rays.start_xyz_m.view(-1, 3), rays.end_xyz_m.view(-1, 3))
+        loss_db = free_space_loss_db(rays.distance_m, self.settings.radio.carrier_ghz)
+        loss_db = loss_db + penetration_loss_db(passed[..., 0], passed[..., 1], self.settings.channel)
+        clear_db = self._law(replace(rays, blocked=torch.zeros_like(rays.blocked)), self.settings).loss_db
+        return torch.where(rays.blocked, loss_db.maximum(clear_db), clear_db)
 
-        A move into a building that reaches the altitude slides along it: it is turned by the least angle that clears
-        the building, and shortened by that angle's cosine. Shapes: [..., 3] and [..., 2] -> [..., 3].
-        """
-        move_m = limit_move(move_m, self.settings.max_move_m)
-        if self._towers is None:
-            return self.within_area(uav_xyz_m, move_m)
-        turn = move_m.new_tensor([math.radians(angle) for angle in DETOURS_DEG])[:, None]
-        left_m = torch.stack([-move_m[..., 1], move_m[..., 0]], dim=-1)
-        detours_m = turn.cos() * (turn.cos() * move_m[..., None, :] + turn.sin() * left_m[..., None, :])
-        ends = self.within_area(uav_xyz_m[..., None, :], detours_m)
-        free = ~self.crosses_tower(uav_xyz_m[..., None, :], ends)
-        first = ends.take_along_dim(free.byte().argmax(dim=-1)[..., None, None], dim=-2)[..., 0, :]
-        return torch.where(free.any(dim=-1, keepdim=True), first, uav_xyz_m)
+    def _indoors(self, xyz_m: Tensor) -> bool:
+        return self._buildings is not None and bool(blocks(self._buildings, xyz_m, xyz_m))
 
-    def crosses_tower(self, start_xyz_m: Tensor, end_xyz_m: Tensor) -> Tensor:
-        """Whether a straight flight comes too close to a building that reaches the altitude."""
-        if self._towers is None:
-            return torch.zeros_like((end_xyz_m - start_xyz_m)[..., 0], dtype=torch.bool)
-        return _blocks(self._towers, start_xyz_m, end_xyz_m)
+    def _surface_start(self) -> Tensor:
+        surface, info = self.settings.surface, self.site.info
+        if surface.mount == "uav":
+            return self.bs_xyz_m.new_tensor([*info.uav_start_xy_m, self.settings.uav.altitude_m])
+        if surface.place_m is None:
+            return self._best_roof_corner()
+        place_m = self.bs_xyz_m.new_tensor(surface.place_m)
+        if self._indoors(place_m) or not in_area(np.array(surface.place_m[:2]), info.size_m):
+            raise InputError("surface.place_m is inside a building, or outside the service area.")
+        return place_m
 
-    def within_area(self, uav_xyz_m: Tensor, move_m: Tensor) -> Tensor:
-        """The end of a move, held inside the service area (eq. 67)."""
-        xy_m = (uav_xyz_m[..., :2] + move_m).clamp(0, self.site.info.size_m)
-        return torch.nn.functional.pad(xy_m, (0, 1), value=self.settings.uav.altitude_m)
+    def _best_roof_corner(self) -> Tensor:
+        """The one from which a beam gives the roads the most capacity."""
+        site, settings = self.site, self.settings
+        corners_m, prism = shapely.get_coordinates(site.buildings.footprints, return_index=True)
+        corners_m = np.column_stack([corners_m, site.buildings.top_m[prism] + ABOVE_ROOF_M])
+        roads_m = shapely.get_coordinates(shapely.segmentize(site.lanes, 10))
+        roads_m = np.column_stack([roads_m, np.full(len(roads_m), settings.vehicles.height_m)])
+
+        def spread(xyz_m: np.ndarray, most: int) -> Tensor:
+            xyz_m = xyz_m[in_area(xyz_m[:, :2], site.info.size_m)]
+            return self.bs_xyz_m.new_tensor(xyz_m[None, :: len(xyz_m) // most + 1])
+
+        if not (corners := spread(corners_m, MAX_ROOF_CORNERS)).numel():
+            raise InputError(f"{site.info.name} has no building in its service area. Give surface.place_m.")
+        paths = self.paths(corners, spread(roads_m, ROAD_POINTS))
+        gain = paths.by_place(paths.gain)
+        beams = gain.feeder[..., None] * gain.air * settings.surface.elements**2
+        capacity = ((gain.direct[:, None] + beams).double() * settings.radio.power_over_noise).log1p().mean(dim=-1)
+        return corners[0, capacity[0].argmax()]
 
 
-def _blocks(blockage: Blockage, start_xyz_m: Tensor, end_xyz_m: Tensor) -> Tensor:
-    blocked = blockage.blocks(start_xyz_m.numpy(force=True), end_xyz_m.numpy(force=True))
-    return torch.from_numpy(blocked).to(start_xyz_m.device)
-
-
-def _no_fly_zones(site: Site, settings: TwinSettings) -> Blockage | None:
-    altitude_m = settings.uav.altitude_m
-    towers = site.buildings.at_height(altitude_m)
-    if not len(towers):
-        return None
-    gap_m = shapely.distance(towers.footprints, shapely.Point(site.info.uav_start_xy_m))
-    if gap_m.min() == 0:
-        raise InputError(
-            f"At {altitude_m:g} m the UAV would start inside a building. "
-            "Raise uav.altitude_m, or build the site with another --uav-start."
-        )
-    zones = shapely.buffer(towers.footprints, np.minimum(settings.uav.clearance_m, gap_m / 2), quad_segs=2)
-    return Blockage(Buildings(zones, np.zeros(len(towers)), towers.top_m + 1))
+@cache
+def _layout(places: int, cars: int, device: torch.device) -> tuple[Tensor, ...]:
+    """Each link's kind and its two ends, as indices into the cars, the BS and the places."""
+    car, bs, place = torch.arange(cars), torch.tensor(cars), cars + 1 + torch.arange(places)
+    groups = [(DIRECT, bs, car), (FEEDER, place, bs), (AIR, place[:, None], car)]
+    rows = [torch.stack(torch.broadcast_tensors(torch.tensor(kind), *ends)).flatten(1) for kind, *ends in groups]
+    return torch.cat(rows, dim=1).to(device).unbind()

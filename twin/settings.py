@@ -27,14 +27,24 @@ class RadioSettings(Schema):
     """Standard deviation of the estimation error, relative to each link's RMS amplitude."""
     eavesdropper_side: Literal["own", "user"] = "own"
     """Which side of the surface an eavesdropper hears: its own, or the user's, as eq. 27 is printed."""
+    eavesdropper_knowledge: Literal["channel", "position", "none"] = "channel"
+    """What controllers know of the eavesdroppers: their channels, only their positions, or nothing."""
+    access: Literal["superposition", "orthogonal", "noma"] = "superposition"
+    """How users share the band: all signals interfere, each has a part of the band, or weaker ones are cancelled."""
+    power_control: bool = False
+    """Whether learners and optimisers also choose the total power, down to 30 dB under `power_dbm`."""
 
     @property
     def power_w(self) -> float:
         return 10 ** (self.power_dbm / 10 - 3)
 
     @property
-    def noise_w(self) -> float:
-        return 10 ** (self.noise_dbm / 10 - 3)
+    def power_over_noise(self) -> float:
+        return 10 ** ((self.power_dbm - self.noise_dbm) / 10)
+
+    @property
+    def hides_truth(self) -> bool:
+        return self.csi_error > 0 or self.eavesdropper_knowledge != "channel"
 
     @property
     def bandwidth_hz(self) -> float:
@@ -60,6 +70,16 @@ class LinkSettings(Schema):
 
 
 class ChannelSettings(Schema):
+    law: Literal["paper", "umi", "uma"] = "paper"
+    """Eqs. 9-14 with the values below, or 3GPP's UMi or UMa on the ground and UMi-AV in the air."""
+    shadowing: bool = True
+    """Whether links are shadowed, under a law that has shadowing. The paper's has none."""
+    wall_loss: bool = False
+    """Whether a blocked link loses free space plus its walls and metres indoors, in place of the law's loss."""
+    wall_db: float = Field(9.0, ge=0, le=100)
+    """With `wall_loss`: for each wall or roof crossed."""
+    indoor_db_per_m: float = Field(0.4, ge=0, le=10)
+    """With `wall_loss`: for each metre inside a building."""
     blockage: Literal["buildings", "direct"] = "buildings"
     """What is blocked: whatever the buildings block in 3D, or every direct link and no other."""
     reference_gain_db: float = Field(-30.0, ge=-90, le=0)
@@ -79,6 +99,18 @@ class ChannelSettings(Schema):
 class SurfaceSettings(Schema):
     elements: int = Field(64, ge=1, le=16_384)
     """Elements, M, in the squarest rectangle that they fill."""
+    element: Literal["isotropic", "cosine"] = "isotropic"
+    """The paper's unit-gain element, or one of half a wavelength squared with a cosine pattern."""
+    mode: Literal["energy-splitting", "mode-switching", "time-switching", "reflect-only"] = "energy-splitting"
+    """What β is the reflecting share of: each element's power, the elements, or the slot. `reflect-only` ignores it."""
+    coupled_phases: bool = False
+    """Whether an energy-splitting element's two phases must differ by ±π/2, as in a passive lossless one."""
+    yaw_deg: float = Field(0.0, ge=-360, le=360)
+    """The panel's normal, anticlockwise from east."""
+    mount: Literal["uav", "building"] = "uav"
+    """On a building, the surface stays put and takes no propulsion energy."""
+    place_m: tuple[float, float, float] | None = None
+    """On a building: x, y and height in the site's frame. By default the roof corner that serves the roads best."""
     phase_bits: int = Field(0, ge=0, le=16)
     """Phase resolution; 0 is continuous."""
     reflect_efficiency: float = Field(1.0, gt=0, le=1)
@@ -121,6 +153,8 @@ class ServiceSettings(Schema):
     """The rate at which a user counts as served, R_min."""
     min_secrecy_mbps: float = Field(0.1, gt=0)
     """The secrecy rate below which a user is in outage, R_th."""
+    secure_only: bool = False
+    """Whether queues drain only at the secrecy rate."""
 
 
 class RewardSettings(Schema):
@@ -164,6 +198,25 @@ class TwinSettings(Schema):
             raise ValueError(f"cars times slots may be at most {MAX_SEAT_SLOTS:,}")
         return self
 
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        place_m, flies = self.surface.place_m, self.surface.mount == "uav"
+        if place_m and (flies or place_m[2] < 0):
+            raise ValueError('surface.place_m needs surface.mount = "building", and a height above the ground')
+        heights_m = [
+            self.radio.bs_height_m,
+            self.vehicles.height_m,
+            *(place_m or ())[2:],
+            *[self.uav.altitude_m] * flies,
+        ]
+        if self.channel.law != "paper" and not 1 < min(heights_m) <= max(heights_m) <= 300:
+            raise ValueError(
+                f"{self.channel.law} needs the BS, the cars and the surface above 1 m and at most 300 m up"
+            )
+        if self.channel.wall_loss and self.channel.blockage != "buildings":
+            raise ValueError('channel.wall_loss needs channel.blockage = "buildings"')
+        return self
+
     @property
     def slot_energy_limit_j(self) -> float:
         return self.limits.energy_j / REFERENCE_SLOTS * self.episode.slot_s
@@ -176,4 +229,4 @@ class TwinSettings(Schema):
 
     @property
     def max_move_m(self) -> float:
-        return self.uav.max_speed_mps * self.episode.slot_s
+        return self.uav.max_speed_mps * self.episode.slot_s * (self.surface.mount == "uav")

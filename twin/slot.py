@@ -1,46 +1,117 @@
-"""One slot's rates and reward for an action (eqs. 24-35 and 46-48). Differentiable in the action."""
+"""One slot's rates for an action (eqs. 24-33). Differentiable in the action."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
-from twin.action import Action
-from twin.link import equivalent_channels, heard_gains, rate_bps, secrecy_rate_bps, squared_magnitude
-from twin.queues import backlog, delay_slots
-from twin.settings import RewardSettings, TwinSettings
+from twin.link import heard_snrs, others_share, own_side, rate_bps, secrecy_rate_bps, via_surface
+from twin.queues import backlog
+from twin.settings import RadioSettings, TwinSettings
 from twin.surface import coefficients
-
-Indicator = Callable[[Tensor, float], Tensor]
+from twin.tensors import squared_magnitude
 
 
 @dataclass(frozen=True)
 class SlotState:
-    """All that an action's result depends on, with true or with estimated channels."""
+    """All that an action's result depends on, with true or with estimated channels. An empty seat's channels are 0."""
 
     direct: Tensor
-    """[..., cars]."""
+    """[episodes, cars]."""
     cascaded: Tensor
-    """[..., cars, elements]."""
+    """[episodes, cars, elements]."""
     reflect_side: Tensor
-    """[..., cars]."""
     active: Tensor
-    """[..., cars]."""
     queue: Tensor
-    """[..., users], at the slot's start."""
+    """[episodes, users], at the slot's start."""
+    unseen_gain: Tensor | None = None
+    """The mean power gain of what the channels leave out, for cars known only by their position."""
 
-    @property
+    @cached_property
     def active_users(self) -> Tensor:
         return self.active[..., : self.queue.shape[-1]]
+
+    def gain_with(self, reflected: Tensor) -> Tensor:
+        """|h_d + reflected|^2 for each car (eq. 24). Shapes: [..., sides, cars] -> the same."""
+        gain = squared_magnitude(self.direct.unsqueeze(-2) + reflected)
+        return gain if self.unseen_gain is None else gain + self.unseen_gain.unsqueeze(-2)
+
+    @property
+    def direct_gain(self) -> Tensor:
+        return self.gain_with(self.direct.new_zeros(())).squeeze(-2)
+
+
+@dataclass(frozen=True)
+class Reception:
+    """What a setting of the surface delivers, before the power is shared out."""
+
+    snrs: Tensor
+    """[..., 2, users]: at each user and at its strongest eavesdropper, while the surface serves the user's side."""
+    turned_snrs: Tensor | None = None
+    """Under time switching, the same while it serves the other side."""
+    dwell: Tensor | None = None
+    """Under time switching, the share of the slot that each user's side gets: [..., users]."""
+
+    def at_level(self, level: Tensor) -> "Reception":
+        """As if P_max were lower by this factor, [..., 1]."""
+        turned = None if self.turned_snrs is None else self.turned_snrs * level[..., None]
+        return replace(self, snrs=self.snrs * level[..., None], turned_snrs=turned)
+
+    def rates_bps(self, share: Tensor, radio: RadioSettings, apart: bool = False) -> tuple[Tensor, Tensor]:
+        """Each user's rate, and the rate at which it is overheard. `share` is [..., users], and broadcasts.
+
+        With `apart`, each user is taken alone, as if the rest of the full power competed with its share.
+        """
+
+        def during(snrs: Tensor) -> tuple[Tensor, ...]:
+            others = 1 - share if apart else others_share(share, snrs[..., 0, :], radio)
+            return rate_bps(snrs, share.unsqueeze(-2), others.unsqueeze(-2), radio).unbind(dim=-2)
+
+        rate, leak = during(self.snrs)
+        if self.turned_snrs is None or self.dwell is None:
+            return rate, leak
+        # Each part of the slot has its own code, so what leaks in one takes no secrecy from the other.
+        turned_rate, turned_leak = during(self.turned_snrs)
+        margin, turned_margin = rate - leak, turned_rate - turned_leak
+        margin = turned_margin.relu().lerp(margin.relu(), self.dwell) + margin.maximum(turned_margin).clamp(max=0)
+        rate = turned_rate.lerp(rate, self.dwell)
+        return rate, rate - margin
+
+
+def applied_coefficients(beta: Tensor, phases: Tensor | None, settings: TwinSettings) -> Tensor:
+    if phases is None:
+        return beta.new_zeros((*beta.shape, 2, settings.surface.elements), dtype=torch.complex64)
+    return coefficients(beta, phases, settings.surface)
+
+
+def receive(state: SlotState, beta: Tensor, phases: Tensor | None, settings: TwinSettings) -> Reception:
+    """`beta` and `phases` may have further leading axes, of options to compare."""
+    return hear(state, beta, via_surface(state.cascaded, applied_coefficients(beta, phases, settings)), settings)
+
+
+def hear(state: SlotState, beta: Tensor, reflected: Tensor, settings: TwinSettings) -> Reception:
+    """`reflected` is [..., sides, cars]: the amplitude that would reach each car by way of either side."""
+    radio, users = settings.radio, settings.vehicles.users
+    snrs = state.gain_with(reflected) * radio.power_over_noise
+    if settings.surface.mode != "time-switching":
+        return Reception(heard_snrs(snrs, state.reflect_side, users, radio))
+    serving = torch.eye(2, dtype=torch.bool, device=snrs.device).view(2, *[1] * (snrs.dim() - 2), 2, 1)
+    unserved = (state.direct_gain * radio.power_over_noise).unsqueeze(-2)
+    by_part = heard_snrs(torch.where(serving, snrs, unserved), state.reflect_side, users, radio).movedim(0, -2)
+    side = state.reflect_side[..., None, :users]
+    return Reception(own_side(by_part, side), own_side(by_part, ~side), dwell_of(beta, side[..., 0, :]))
+
+
+def dwell_of(beta: Tensor, reflect_side: Tensor) -> Tensor:
+    """Under time switching, the share of the slot in which the surface serves each car's side."""
+    return torch.where(reflect_side, beta[..., None], 1 - beta[..., None])
 
 
 @dataclass(frozen=True)
 class Service:
-    """What each user gets: [..., users], but for the coefficients."""
+    """What each user gets: [..., users]."""
 
-    coefficients: Tensor
-    """[..., sides, elements], as applied."""
     rate_bps: Tensor
     leak_bps: Tensor
     """The rate at which the strongest eavesdropper decodes the user's signal."""
@@ -51,76 +122,10 @@ class Service:
         return secrecy_rate_bps(self.rate_bps, self.leak_bps)
 
 
-@dataclass(frozen=True)
-class Scores:
-    """The terms of the reward, averaged over the active users: [...]."""
-
-    secrecy_mbps: Tensor
-    delay_slots: Tensor
-    served: Tensor
-    outage: Tensor
-    energy_j: Tensor
-
-
-def applied_coefficients(state: SlotState, beta: Tensor, phases: Tensor | None, settings: TwinSettings) -> Tensor:
-    if phases is None:
-        return state.cascaded.new_zeros((*beta.shape, 2, settings.surface.elements))
-    return coefficients(beta, phases, settings.surface)
-
-
-def gains_under(state: SlotState, applied: Tensor, settings: TwinSettings) -> tuple[Tensor, Tensor]:
-    """The power gain of each user and of its strongest eavesdropper under these coefficients: [..., users] twice."""
-    gains = squared_magnitude(equivalent_channels(state.direct, state.cascaded, applied))
-    return heard_gains(gains, state.reflect_side, state.active, settings.vehicles.users, settings.radio)
-
-
-def serve(state: SlotState, action: Action, settings: TwinSettings) -> Service:
-    """Apply an action. Its powers may have a further leading axis, of options to compare under the same phases."""
-    applied = applied_coefficients(state, action.beta, action.phases, settings)
-    gains = torch.stack(gains_under(state, applied, settings), dim=-2)
-    rate, leak = rate_bps(gains, action.power_w[..., None, :], settings.radio).unbind(dim=-2)
-    return Service(applied, rate, leak, backlog(state.queue, rate, settings.episode.slot_s, settings.service))
-
-
-def reaches(value: Tensor, threshold: float) -> Tensor:
-    return (value >= threshold).to(value.dtype)
-
-
-def mean_over_active(values: Tensor, active: Tensor) -> Tensor:
-    """The mean over the last axis where `active`; 0 if nothing is."""
-    return (values * active).sum(dim=-1) / active.sum(dim=-1).clamp(min=1)
-
-
-def user_scores(
-    rate: Tensor, leak: Tensor, queue: Tensor, settings: TwinSettings, indicator: Indicator = reaches
-) -> Scores:
-    """Each user's terms, before the mean and with no energy. A learner may smooth the `indicator`."""
-    needs = settings.service
-    return Scores(
-        secrecy_mbps=secrecy_rate_bps(rate, leak) / 1e6,
-        delay_slots=delay_slots(queue, needs),
-        served=indicator(rate, needs.min_rate_mbps * 1e6),
-        outage=1 - indicator(rate - leak, needs.min_secrecy_mbps * 1e6),
-        energy_j=rate.new_zeros(()),
-    )
-
-
-def score(
-    state: SlotState, service: Service, energy_j: Tensor, settings: TwinSettings, indicator: Indicator = reaches
-) -> Scores:
-    """Eqs. 35, 47 and 48, and the share of users in secrecy outage."""
-    each = user_scores(service.rate_bps, service.leak_bps, state.queue, settings, indicator)
-    terms = torch.stack(torch.broadcast_tensors(each.secrecy_mbps, each.delay_slots, each.served, each.outage))
-    secrecy_mbps, delay, served, outage = mean_over_active(terms, state.active_users)
-    return Scores(secrecy_mbps, delay, served, outage, energy_j)
-
-
-def reward(scores: Scores, weights: RewardSettings) -> Tensor:
-    """Eq. 46, with the share of users in secrecy outage as its Phi."""
-    return (
-        weights.secrecy * scores.secrecy_mbps
-        - weights.delay * scores.delay_slots
-        + weights.service * scores.served
-        - weights.energy * scores.energy_j
-        - weights.outage * scores.outage
-    )
+def share_out(
+    reception: Reception, share: Tensor, queue: Tensor, settings: TwinSettings, apart: bool = False
+) -> Service:
+    """Serve the queues at these shares of P_max, which may have further leading axes of options to compare."""
+    rate, leak = reception.rates_bps(share, settings.radio, apart)
+    drain_bps = secrecy_rate_bps(rate, leak) if settings.service.secure_only else rate
+    return Service(rate, leak, backlog(queue, drain_bps, settings.episode.slot_s, settings.service))

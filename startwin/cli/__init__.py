@@ -6,6 +6,7 @@ import sys
 import typer
 
 from startwin.cli import learning, playing, sites
+from startwin.packages import use_our_agents
 from sumo_networks.errors import StartwinError
 
 app = typer.Typer(
@@ -27,6 +28,7 @@ app.add_typer(sites.app, name="site")
 
 def main() -> None:
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))  # Unwind, so that SUMO is stopped.
+    use_our_agents()
     try:
         app(prog_name="startwin")
     except StartwinError as error:

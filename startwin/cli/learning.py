@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from startwin.cli import options as shared
+from sumo_networks.errors import InputError
 from sumo_networks.storage import require_unused
 
 
@@ -33,38 +34,47 @@ def train(
         str | None, Option(metavar="NAME", help="hcsac (the default), sac, ppo, ddpg, hcsac-paper, ...")
     ] = None,
     traffic: Annotated[
-        shared.TrafficKind, Option(help="Many recorded episodes at once, or one in lockstep.")
-    ] = shared.TrafficKind.recorded,
-    device: shared.Device = "cpu",
+        shared.TrafficKind | None, Option(help="Many recorded episodes at once (the default), or one in lockstep.")
+    ] = None,
+    device: Annotated[str | None, Option(metavar="D", help="cpu (the default) or cuda.")] = None,
+    resume: Annotated[bool, Option("--resume", help="Go on with the run in --out, if there is one.")] = False,
 ) -> None:
     """Train a controller, and keep its best policy by validation."""
     from startwin.config import Scenario, parse_range
 
-    require_unused(out)
+    begun = (out / "run.json").is_file()
+    if begun and not resume:
+        raise InputError(f"{out} already exists. Add --resume to go on with it, or choose another name.")
     first, others = (sites[0], sites[1:]) if sites else (None, [])
-    ranges = dict(map(parse_range, vary or ()))
-    config = Scenario(preset, config_file, first, seed, sets or ()).resolve(
-        agent=agent, more_sites=others or None, vary=ranges
-    )
+    scenario = Scenario(preset, config_file, first, seed, sets or ())
+    more = {"agent": agent, "more_sites": others or None, "vary": dict(map(parse_range, vary or ()))}
+    if not begun:  # Refuse a mistake before PyTorch loads.
+        require_unused(out)
+        scenario.resolve(None, **more)
     from startwin import training
+    from startwin.runs import Run
     from startwin.tables import print_training
     from startwin.world import tune_process
 
-    tune_process(config)
-    print_training(training.train(config, out, traffic.value, device))
+    run = Run.open(out) if begun else None
+    config = scenario.resolve(run.scenario if run else None, **more)
+    kind = traffic.value if traffic else run.traffic if run else "recorded"
+    tune_process(config, large_batches=config.agent == "hcsac-paper")
+    print_training(training.train(config, out, kind, device or (run.device if run else "cpu"), resume=resume))
 
 
 def study(
-    name: Annotated[str, Argument(metavar="paper|FILE.toml", help="The shipped study of the paper, or your own.")],
+    name: Annotated[str, Argument(metavar="paper|realism|FILE.toml", help="A shipped study, or your own.")],
     out: Annotated[Path, Option(metavar="DIR", help="Its folder. Run it again to resume.")],
     quick: Annotated[bool, Option("--quick", help="A smoke run: one seed and token budgets.")] = False,
     jobs: Annotated[int | None, Option(metavar="N", min=1, help="Local processes. Default: one for each core.")] = None,
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run the jobs on this Dask cluster.")] = None,
+    device: shared.Device = "cpu",
 ) -> None:
     """Train and evaluate many schemes, seeds and sweep points, and write tables and figures."""
     from startwin.studies.runner import run_study
 
-    if not run_study(name, out, quick, jobs, scheduler):
+    if not run_study(name, out, quick, jobs, scheduler, device):
         raise Exit(1)
 
 
@@ -73,6 +83,7 @@ def report(
     episodes: Annotated[
         int, Option(metavar="N", min=2, max=100_000, help="Test episodes in a run's comparison.")
     ] = 100,
+    sets: shared.Sets = None,
 ) -> None:
     """Write report.html, one page that works offline."""
     if (folder / "study.json").is_file():
@@ -82,4 +93,4 @@ def report(
     else:
         from startwin.report.run_page import report_run
 
-        print(report_run(folder, episodes))
+        print(report_run(folder, episodes, sets or ()))

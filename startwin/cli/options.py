@@ -26,7 +26,7 @@ ControllerName = Annotated[
         help="A run's folder; no-surface, random-phase, beams, max-weight or lyapunov; or FILE.py:Class.",
     ),
 ]
-Preset = Annotated[str | None, Option(metavar="NAME", help="urban (the default) or paper.")]
+Preset = Annotated[str | None, Option(metavar="NAME", help="urban (the default), paper or 3gpp.")]
 ConfigFile = Annotated[
     Path | None, Option("--config", metavar="FILE.toml", help="Settings, as in docs/configuration.md.")
 ]
@@ -39,7 +39,7 @@ Traffic = Annotated[
     TrafficKind | None, Option(help="Default: live SUMO. Recorded traffic gives the same episodes, faster.")
 ]
 Backend = Annotated[BackendKind, Option(help="The way to live SUMO.")]
-Device = Annotated[str, Option(metavar="D", help="The PyTorch device, such as cpu or cuda.")]
+Device = Annotated[str, Option(metavar="D", help="cpu, or a GPU: cuda or cuda:N.")]
 Refine = Annotated[
     int, Option(metavar="STEPS", min=0, max=100_000, help="Improve each action by gradient steps on the slot model.")
 ]

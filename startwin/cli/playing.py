@@ -37,7 +37,8 @@ def evaluate(
     """Measure a controller on test episodes."""
     from startwin.config import Scenario
 
-    contender, config = _prepare(controller, refine, Scenario(preset, config_file, site, seed, sets or ()))
+    scenario = Scenario(preset, config_file, site, seed, sets or ())
+    contender, config = _prepare(controller, refine, scenario, large_batches=traffic == "recorded")
     from bridge.sumo import Sumo
     from startwin.evaluation import play_test
     from startwin.logs import slot_log
@@ -139,7 +140,7 @@ def coverage_map(
 
 
 def _prepare(
-    controller: str, refine: int, scenario: "Scenario", slots: int | None = None
+    controller: str, refine: int, scenario: "Scenario", slots: int | None = None, large_batches: bool = False
 ) -> tuple["Contender", "Config"]:
     if not Path(controller).is_dir():
         scenario.resolve()  # Refuse a faulty setting before PyTorch loads.
@@ -151,7 +152,7 @@ def _prepare(
     if contender.run and not contender.run.finished:
         tell(f"The training in {controller} has not finished; this is its best policy so far.")
     config = contender.configure(scenario, **{"episode.slots": slots})
-    tune_process(config)
+    tune_process(config, large_batches)
     return contender, config
 
 

@@ -9,6 +9,7 @@ import torch
 from bridge.view import View
 from startwin.pictures.map import Map, legend_entries, new_figure, save_figure
 from sumo_networks.placement import along
+from sumo_networks.site import in_area
 from twin.coverage import coverage
 from twin.environment import Step
 from twin.scene import Scene
@@ -20,7 +21,7 @@ def save_coverage(scene: Scene, step: Step, view: View, title: str, path: Path) 
     site, noise_dbm = scene.site, scene.settings.radio.noise_dbm
     cell_m = site.info.size_m / CELLS_ACROSS
     xy_m, _ = along(site.lanes, cell_m / 2)
-    xy_m = xy_m[((xy_m >= 0) & (xy_m <= site.info.size_m)).all(axis=1)]
+    xy_m = xy_m[in_area(xy_m, site.info.size_m)]
     xy_m = xy_m[np.unique(np.floor(xy_m / cell_m), axis=0, return_index=True)[1]]
     found = coverage(scene, step, torch.tensor(xy_m, dtype=torch.float32, device=scene.device))
     power = {"cmap": "viridis", "vmin": noise_dbm - 50, "vmax": noise_dbm + 25}

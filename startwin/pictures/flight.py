@@ -1,16 +1,18 @@
 """An episode as a picture or an animation."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from matplotlib import rc_context
 from matplotlib.artist import Artist
 from matplotlib.figure import Figure
+from numpy.typing import NDArray
 from PIL import GifImagePlugin, Image
 
 from bridge.view import COLOURS, LABELS, View, rgb
-from startwin.pictures.map import Map, legend_entries, new_figure, save_figure
+from startwin.pictures.map import STYLE, Map, legend_entries, new_figure, save_figure
 from sumo_networks.site import Site
 from sumo_networks.storage import atomic_path
 
@@ -47,26 +49,30 @@ def save_flight(site: Site, view: View, title: str, path: Path) -> None:
         save_figure(figure, path)
 
 
-def _frames(site: Site, views: Sequence[View], title: str) -> Iterator[Image.Image]:
-    """The site is drawn once, and each slot over a copy of it."""
+def frame_painter(site: Site, title: str) -> Callable[[View], NDArray[np.uint8]]:
+    """A function from a view to RGB pixels. The site is drawn once, and each slot over a copy of it."""
     with new_figure(*SIZE_IN, dpi=GIF_DPI) as figure:
-        plan, canvas = _lay_out(figure, site, title), figure.canvas
-        painter: Any = canvas
+        plan = _lay_out(figure, site, title)
+        canvas: Any = figure.canvas
         canvas.draw()
-        background = painter.copy_from_bbox(figure.bbox)
-        for view in views:
-            painter.restore_region(background)
+        background = canvas.copy_from_bbox(figure.bbox)
+
+    def paint(view: View) -> NDArray[np.uint8]:
+        with rc_context(STYLE):
+            canvas.restore_region(background)
             for artist in sorted(_add_slot(figure, plan, view), key=Artist.get_zorder):
                 figure.draw_artist(artist)
                 artist.remove()
-            yield Image.fromarray(np.asarray(painter.buffer_rgba())).convert("RGB")
+        return np.array(canvas.buffer_rgba())[..., :3].copy()
+
+    return paint
 
 
 def save_animation(site: Site, views: Sequence[View], title: str, path: Path) -> None:
     """A GIF with a frame for each slot. Frames are written as they are drawn, so any length fits in memory."""
     with atomic_path(path) as draft, draft.open("wb") as file:
         palette = None
-        for frame in _frames(site, views, title):
+        for frame in map(Image.fromarray, map(frame_painter(site, title), views)):
             if palette is None:
                 learned = frame.quantize(256 - len(COLOURS), Image.Quantize.MAXCOVERAGE).getpalette() or []
                 palette = Image.new("P", frame.size)

@@ -15,7 +15,7 @@ from startwin.report.charts import comparison_chart, learning_chart, limits_char
 from startwin.report.pages import PAGE_FILE, png_address, write_page
 from startwin.report.replay import replay_chart
 from startwin.runs import Run
-from startwin.tables import METRICS, describe, limits_verdict, plus_minus
+from startwin.tables import MAIN_METRICS, describe, limits_verdict, plus_minus
 from startwin.trees import flatten
 from startwin.watching import Showing, watch
 from startwin.world import open_world, tune_process
@@ -24,11 +24,11 @@ from twin.scene import Scene
 REPLAY_SLOTS = 300
 
 
-def report_run(folder: Path, episodes: int) -> Path:
+def report_run(folder: Path, episodes: int, sets: Sequence[str] = ()) -> Path:
     """Compare the run with the fixed controllers on recorded test episodes, and write its page."""
     run = Run.open(folder)
     contender = Contender(str(folder), run)
-    config = contender.configure(Scenario())
+    config = contender.configure(Scenario(sets=sets))
     tune_process(config)
     with open_world(config) as world:
         rivals = [contender, *map(Contender, reversed(FIXED))]
@@ -57,11 +57,11 @@ def write_run_page(run: Run, scene: Scene, compared: Sequence[Result], showing: 
         run=run,
         site=scene.site.info,
         scope=describe(compared[0]),
-        header=["Controller", *(metric.label for metric in METRICS.values()), "Limits broken"],
+        header=["Controller", *(metric.label for metric in MAIN_METRICS.values()), "Limits broken"],
         rows=[
             [
                 result.label,
-                *(plus_minus(result[name], metric.digits) for name, metric in METRICS.items()),
+                *(plus_minus(result[name], metric.digits) for name, metric in MAIN_METRICS.items()),
                 limits_verdict(result),
             ]
             for result in compared

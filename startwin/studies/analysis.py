@@ -56,12 +56,12 @@ class Results:
     def points(self, sweep: str) -> list[Point]:
         return [(sweep, value) for value in self.study.sweep(sweep).values]
 
-    def mean(self, scheme: str, metric: str, point: Point = AT_REFERENCE) -> Estimate:
-        return _across_seeds([metrics[metric] for metrics in self.episodes[scheme, point].values()])
-
-    def difference(self, scheme: str, other: str, metric: str) -> Estimate:
-        """`scheme` less `other` at the reference point, episode by episode."""
-        ours, theirs = self.episodes[scheme, AT_REFERENCE], self.episodes[other, AT_REFERENCE]
+    def mean(self, scheme: str, metric: str, point: Point = AT_REFERENCE, less: str | None = None) -> Estimate:
+        """Less another scheme episode by episode, if one is named: at the same point, or else at the reference."""
+        ours = self.episodes[scheme, point]
+        if less is None:
+            return _across_seeds([metrics[metric] for metrics in ours.values()])
+        theirs = self.episodes.get((less, point)) or self.episodes.get((less, AT_REFERENCE), {})
         return _across_seeds([ours[seed][metric] - theirs[seed][metric] for seed in ours if seed in theirs])
 
     def broken_limits(self, scheme: str, point: Point) -> list[str]:
@@ -73,7 +73,7 @@ class Results:
 
     def utility(self, schemes: Sequence[str], by_area: bool) -> dict[str, Estimate]:
         """Among these schemes, at the reference point or from the areas under the study's sweeps."""
-        sweeps: dict[str, str] = dict(self.study.utility_sweeps.items())
+        sweeps = self.study.utility_sweeps
         points = {metric: self.points(sweeps[metric]) if by_area else [AT_REFERENCE] for metric in UTILITY_WEIGHTS}
         values = {}
         for scheme in schemes:
@@ -94,4 +94,4 @@ class Results:
 
 def _across_seeds(by_seed: list[NDArray]) -> Estimate:
     """The interval is across the seeds' means; with a single seed, across its episodes."""
-    return estimate(by_seed[0] if len(by_seed) == 1 else np.array([np.nanmean(values) for values in by_seed]))
+    return estimate(by_seed[0] if len(by_seed) == 1 else np.array([estimate(values).mean for values in by_seed], float))

@@ -1,6 +1,6 @@
 """A study's figures."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +21,9 @@ _MARKERS = "os^vDPX<>h*"
 _DASHES = ("-", "--", "-.", ":")
 
 
-def save_study_figure(spec: FigureSpec, results: Results, store: Store, name: str, stamp: str) -> Path:
+def save_study_figure(spec: FigureSpec, variations: Mapping[str, Results], store: Store, name: str, stamp: str) -> Path:
     """Write a PDF and a PNG, and return the latter."""
+    results = variations[spec.variation]
     metrics = spec.metrics if spec.kind == "sweep" else ("reward",)
     rows, columns = (2, (len(metrics) + 1) // 2) if len(metrics) > 3 else (1, len(metrics))
     with new_figure(2.2 + 4.2 * columns, 3.5 * rows, layout="constrained") as figure:
@@ -32,7 +33,7 @@ def save_study_figure(spec: FigureSpec, results: Results, store: Store, name: st
             axes.grid(color="#E8E8E8", linewidth=0.6, axis="x" if spec.kind == "utility" else "both")
             axes.set_axisbelow(True)
             if spec.kind == "sweep":
-                _draw_sweep(axes, spec, results, metric)
+                _draw_sweep(axes, spec, variations, metric)
             elif spec.kind == "learning":
                 _draw_learning(axes, spec, results, store)
             else:
@@ -46,9 +47,8 @@ def save_study_figure(spec: FigureSpec, results: Results, store: Store, name: st
     return path
 
 
-def _style(scheme: str, results: Results) -> dict[str, Any]:
-    """A scheme looks the same in every figure."""
-    index = results.study.schemes.index(scheme)
+def _style(index: int) -> dict[str, Any]:
+    """By its place in the study, so that a scheme looks the same in every figure of one variation."""
     return {
         "color": _COLOURS[index % len(_COLOURS)],
         "marker": _MARKERS[index % len(_MARKERS)],
@@ -62,28 +62,31 @@ def _draw_band(axes: Axes, x: Sequence[Any], values: Sequence[Estimate], label: 
     axes.fill_between(x, mean - half, mean + half, color=style["color"], alpha=0.12, linewidth=0)
 
 
-def _draw_sweep(axes: Axes, spec: FigureSpec, results: Results, metric: str) -> None:
-    sweep = results.study.sweep(spec.sweep)
-    for scheme in results.schemes(spec.schemes):
-        points = [point for point in results.points(spec.sweep) if results.schemes([scheme], point)]
-        style = _style(scheme, results)
-        if points:
-            _draw_band(
-                axes,
-                [value for _, value in points],
-                [results.mean(scheme, metric, point) for point in points],
-                scheme,
-                style,
-            )
+def _draw_sweep(axes: Axes, spec: FigureSpec, variations: Mapping[str, Results], metric: str) -> None:
+    sweep = variations[spec.variation].study.sweep(spec.sweep)
+    drawn = [name for name in (spec.variation, *spec.also) if name in variations]
+    curves = [(name, scheme) for name in drawn for scheme in variations[name].schemes(spec.schemes)]
+    for index, (variation, scheme) in enumerate(curves):
+        results, less = variations[variation], spec.less.get(scheme)
+        style = _style(index if spec.also else results.study.schemes.index(scheme))
+        if points := [point for point in results.points(spec.sweep) if results.schemes([scheme], point)]:
+            means = [results.mean(scheme, metric, point, less) for point in points]
+            label = scheme + f", {variation}" * (variation != spec.variation)
+            _draw_band(axes, [value for _, value in points], means, label, style)
         if isinstance(published := spec.published.get(scheme), tuple):
             axes.plot(
                 *np.transpose(published), style["marker"], color=style["color"], markerfacecolor="none", markersize=8
             )
     if spec.published:
         axes.plot([], [], "o", color="black", markerfacecolor="none", markersize=8, label="published (hollow)")
-    axes.set(xlabel=sweep.label or ", ".join(sweep.keys), ylabel=METRICS[metric].label)
+    axes.set(xlabel=sweep.label or ", ".join(sweep.keys), ylabel="Gain: " * bool(spec.less) + METRICS[metric].label)
+    if spec.less:
+        axes.axhline(0, color="black", linewidth=0.8)
+    if sweep.logarithmic:
+        axes.set_xscale("log")
+        axes.minorticks_off()
     if all(isinstance(value, int) for value in sweep.values) and len(sweep.values) < 10:
-        axes.set_xticks(np.array(sweep.values))
+        axes.set_xticks(np.array(sweep.values), list(map(str, sweep.values)))
 
 
 def _draw_learning(axes: Axes, spec: FigureSpec, results: Results, store: Store) -> None:
@@ -94,7 +97,13 @@ def _draw_learning(axes: Axes, spec: FigureSpec, results: Results, store: Store)
         ]
         if steps := list(zip(*histories, strict=False)):
             scores = [estimate(np.array([row["validation"]["reward"] for row in rows])) for rows in steps]
-            _draw_band(axes, [rows[0]["episodes"] for rows in steps], scores, scheme, _style(scheme, results))
+            _draw_band(
+                axes,
+                [rows[0]["episodes"] for rows in steps],
+                scores,
+                scheme,
+                _style(results.study.schemes.index(scheme)),
+            )
     axes.set(xlabel="Training (episodes)", ylabel="Validation reward (per slot)")
 
 

@@ -25,11 +25,11 @@ def do_job(job: Job, store: Store) -> None:
         folder = store.run_folder(job.run)
         if not folder.exists():
             with atomic_path(folder) as draft:
-                train(job.config, draft, quiet=True)
+                train(job.config, draft, device=job.device, quiet=True, checkpoints=False)
         run = Run.open(folder)
     for name, evaluation in job.evaluations.items():
         if not store.result_file(name).is_file():
             contender, config = Contender(job.controller, run, evaluation.refine), evaluation.config
-            with open_world(config) as world:
+            with open_world(config, job.device) as world:
                 result = play_test(contender, config, world, evaluation.episodes, "recorded", quiet=True)
             store.save_result(name, result.metrics, config.episode_limits)

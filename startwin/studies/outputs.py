@@ -1,6 +1,8 @@
 """What a study gives its reader: results.csv, figures, LaTeX tables and a page."""
 
 import csv
+from collections import defaultdict
+from itertools import groupby
 from pathlib import Path
 
 from startwin.cells import as_text
@@ -26,8 +28,10 @@ def write_outputs(folder: Path) -> Path:
     sites = list(dict.fromkeys(row.site for row in manifest.rows))
     sheets: list[Sheet] = []
     figures = []
-    for site, variation in dict.fromkeys((row.site, row.variation) for row in rows):
-        results = Results.load(study, [row for row in rows if (row.site, row.variation) == (site, variation)], store)
+    loaded: dict[str, dict[str, Results]] = defaultdict(dict)
+    for (site, variation), some in groupby(rows, lambda row: (row.site, row.variation)):
+        loaded[site][variation] = Results.load(study, list(some), store)
+    for site, variation, results in ((site, *item) for site, each in loaded.items() for item in each.items()):
         suffix, place = (f"-site{sites.index(site) + 1}", f", on {site}") if len(sites) > 1 else ("", "")
         made: dict[str, Sheet] = {
             spec.name: means_sheet(spec, results, f"{smoke}{spec.title or spec.name}{place}")
@@ -43,7 +47,7 @@ def write_outputs(folder: Path) -> Path:
         for spec in (
             spec for spec in study.figures or _default_figures(study, results, variation) if spec.variation == variation
         ):
-            png = save_study_figure(spec, results, store, f"{spec.name}{suffix}", smoke + manifest.attribution)
+            png = save_study_figure(spec, loaded[site], store, f"{spec.name}{suffix}", smoke + manifest.attribution)
             figures.append(
                 {
                     "title": f"{spec.title or spec.name}{place}",

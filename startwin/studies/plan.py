@@ -11,10 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from agents.settings import SCHEME_DEFAULTS
-from startwin.config import Config, beside, compose
+from startwin.config import Config, beside, compose, located
 from startwin.controllers import NAMES
 from startwin.studies.schema import REFERENCE, Study, Variation
-from startwin.trees import merge, nest
+from startwin.trees import merge
+from startwin.user_code import fingerprint
 from sumo_networks.errors import InputError
 from sumo_networks.site import load_site
 
@@ -63,6 +64,7 @@ class Job:
     title: str
     controller: str
     config: Config
+    device: str
     run: str | None
     evaluations: dict[str, Evaluation] = field(default_factory=dict)
 
@@ -71,7 +73,7 @@ def shortened(study: Study) -> Study:
     return study.model_copy(update={"seeds": study.seeds[:1], "episodes": QUICK_EPISODES})
 
 
-def plan(study: Study, path: Path, quick: bool) -> tuple[list[Row], list[Job]]:
+def plan(study: Study, path: Path, quick: bool, device: str = "cpu") -> tuple[list[Row], list[Job]]:
     """Every setting is validated here, before anything runs."""
     site_digest = cache(lambda site: load_site(site).digest)
     names = [load_site(site).info.name for site in study.sites]
@@ -79,11 +81,11 @@ def plan(study: Study, path: Path, quick: bool) -> tuple[list[Row], list[Job]]:
         raise InputError(f"{path}: two sites have the same name. Build one again with another --name.")
 
     def digest(config: Config, *more: Any, ignoring: str) -> str:
-        content = config.model_dump(mode="json", exclude={"site", "more_sites", ignoring})
+        content = config.model_dump(mode="json", exclude={"site", "more_sites", "code", ignoring})
         sites = [site_digest(site) for site in (config.site, *config.more_sites)]
-        return hashlib.sha256(
-            json.dumps([version("startwin"), content, sites, more], sort_keys=True).encode()
-        ).hexdigest()[:20]
+        code = [address and fingerprint(address) for _, address in config.code]
+        terms = [version("startwin"), device.partition(":")[0], content, sites, code, more]
+        return hashlib.sha256(json.dumps(terms, sort_keys=True).encode()).hexdigest()[:20]
 
     rows: list[Row] = []
     jobs: dict[str, Job] = {}
@@ -101,7 +103,7 @@ def plan(study: Study, path: Path, quick: bool) -> tuple[list[Row], list[Job]]:
             variation.set,
         ]
         own = {"site": site, "seed": seed, "agent": controller if learns else "hcsac"}
-        asked = reduce(merge, map(nest, layers))
+        asked = reduce(merge, (located(layer, path) for layer in layers))
         if fixed := asked.keys() & own.keys():
             raise InputError(
                 f"{path}: '{fixed.pop()}' comes from the study's sites, seeds and schemes, and cannot be set."
@@ -109,7 +111,7 @@ def plan(study: Study, path: Path, quick: bool) -> tuple[list[Row], list[Job]]:
         config = compose(merge(asked | own, QUICK_SETTINGS if quick else {}), source=str(path))
         key = digest(config, identity, ignoring="optimiser")
         title = f"{controller}, seed {seed}, {variation.name}, on {site_name}"
-        job = jobs.setdefault(key, Job(title, controller, config, key if learns else None))
+        job = jobs.setdefault(key, Job(title, controller, config, device, key if learns else None))
         for sweep, value, changes in _points(study, variation, scheme, path):
             point = config.changed(changes, f"{path}, sweep '{sweep}'")
             result = digest(point, key, refine, study.episodes, ignoring="learner")
@@ -125,9 +127,7 @@ def _parse_scheme(scheme: str, path: Path) -> tuple[str, int, str]:
     assert match is not None
     name, refine = match[1], int(match[2] or 0)
     if ".py:" in name:
-        file, _, class_name = name.rpartition(":")
-        source = (path.parent / file).resolve()
-        return f"{source}:{class_name}", refine, class_name + hashlib.sha256(source.read_bytes()).hexdigest()
+        return beside(name, path), refine, fingerprint(beside(name, path))
     if name not in SCHEME_DEFAULTS and name not in NAMES:
         raise InputError(f"{path}: '{name}' is no scheme. Choose from {', '.join([*SCHEME_DEFAULTS, *NAMES])}.")
     return name, refine, name
@@ -144,9 +144,5 @@ def _points(
             if key.split(".")[0] in ("learner", "vary", "preset", "agent", "seed", "more_sites")
         ):
             raise InputError(f"{path}: a sweep only evaluates, so it cannot change '{key}'. Use [[variations]].")
-        values = [beside(value, path) if sweep.keys == ("site",) else value for value in sweep.values]
-        points += [
-            (sweep.name, shown, dict.fromkeys(sweep.keys, value))
-            for shown, value in zip(sweep.values, values, strict=True)
-        ]
+        points += [(sweep.name, value, located(dict.fromkeys(sweep.keys, value), path)) for value in sweep.values]
     return points

@@ -1,11 +1,8 @@
 """Running a study to its end."""
 
-import shutil
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
-
-from filelock import FileLock, Timeout
 
 from startwin.runs import package_versions
 from startwin.studies.jobs import is_finished
@@ -15,33 +12,36 @@ from startwin.studies.schema import read_study, study_path
 from startwin.studies.store import STUDY_FILE, Manifest, Store
 from startwin.studies.workers import on_dask, on_processes, usable_cores
 from startwin.terminal import progress, tell
+from startwin.world import usable_device
 from sumo_networks.errors import InputError, StartwinError
 from sumo_networks.site import load_site
-from sumo_networks.storage import require_unused
-
-LOCK_FILE = ".lock"
+from sumo_networks.storage import claim, remove_drafts, require_unused
 
 
-def run_study(name: str, out: Path, quick: bool = False, jobs: int | None = None, scheduler: str | None = None) -> bool:
+def run_study(
+    name: str,
+    out: Path,
+    quick: bool = False,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    device: str = "cpu",
+) -> bool:
     """Do whatever `out` does not hold yet, and write the outputs. Returns whether every job succeeded."""
     if jobs and scheduler:
         raise InputError("--jobs counts local processes; with --scheduler, the cluster decides. Give one of them.")
+    if not scheduler:
+        usable_device(device)
     path = study_path(name)
     study = shortened(read_study(path)) if quick else read_study(path)
-    rows, all_jobs = plan(study, path, quick)
+    rows, all_jobs = plan(study, path, quick, device)
     credits = " ".join(sorted({load_site(site).info.attribution for site in study.sites}))
     manifest, store = Manifest(study, quick, rows, credits, package_versions(), {}), Store(out.resolve())
     if (out / STUDY_FILE).is_file():
         if quick and not store.load_manifest().quick:
             raise InputError(f"{out} holds a full study, whose tables a smoke run would replace. Choose another --out.")
-    elif not (out / LOCK_FILE).exists():
+    else:
         require_unused(out)
-    out.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(out / LOCK_FILE).acquire(timeout=0)
-    except Timeout:
-        raise InputError(f"Another study is running in {out}.") from None
-    with lock:
+    with claim(out):
         store.remove_outputs()  # They describe the study as it was.
         store.save_manifest(manifest)
         todo, failures = [job for job in all_jobs if not is_finished(job, store)], {}
@@ -60,8 +60,7 @@ def run_study(name: str, out: Path, quick: bool = False, jobs: int | None = None
                     )
                     tell(f"Failed: {job.title}. {failures[job.title]}")
                 advance(note=job.title)
-        for leftover in store.run_folder("").glob(".*"):  # Trainings that were cut short.
-            shutil.rmtree(leftover, ignore_errors=True)
+        remove_drafts(store.run_folder(""))
         store.save_manifest(replace(manifest, failures=failures))
         print(write_outputs(out))
     return not failures

@@ -8,13 +8,19 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from startwin.config import beside, read_toml
+from startwin.tables import METRICS
 from sumo_networks.schema import Schema
 from sumo_networks.site import BUILT_IN
 
 REFERENCE, BASE = "reference", "base"
-SHIPPED = {"paper": Path(__file__).parent.parent / "data" / "paper.toml"}
-MetricName = Literal["secrecy_mbps", "delay_slots", "sop", "ssr", "energy_j", "dropped_packets", "reward"]
-HEADLINE: tuple[MetricName, ...] = ("secrecy_mbps", "delay_slots", "sop", "ssr")
+SHIPPED = {name: Path(__file__).parent.parent / "data" / f"{name}.toml" for name in ("paper", "realism")}
+HEADLINE = ("secrecy_mbps", "delay_slots", "sop", "ssr")
+
+
+def _known_metric(name: str) -> str:
+    if name not in METRICS:
+        raise ValueError(f"'{name}' is not one of {', '.join(METRICS)}")
+    return name
 
 
 def _plain(name: str) -> str:
@@ -24,6 +30,7 @@ def _plain(name: str) -> str:
 
 
 Name = Annotated[str, AfterValidator(_plain)]
+MetricName = Annotated[str, AfterValidator(_known_metric)]
 
 
 class Part(Schema):
@@ -54,6 +61,7 @@ class Sweep(Part):
     values: tuple[int | float | str, ...] = Field(min_length=1)
     label: str = ""
     """For the axis, with its unit."""
+    logarithmic: bool = False
 
 
 class Exhibit(Part):
@@ -61,9 +69,12 @@ class Exhibit(Part):
     title: str = ""
     note: str = ""
     variation: str = BASE
+    less: dict[str, str] = {}
+    """For a scheme, the one to subtract from it episode by episode: at the same point, or else at the reference."""
 
 
 class TableSpec(Exhibit):
+    metrics: tuple[MetricName, ...] = Field((*HEADLINE, "energy_j", "reward"), min_length=1)
     sweeps: tuple[str, ...] = ()
     """Rows for each point of these sweeps, besides the reference point."""
     utility: Literal["reference", "sweeps"] | None = None
@@ -74,6 +85,8 @@ class TableSpec(Exhibit):
 class FigureSpec(Exhibit):
     kind: Literal["sweep", "learning", "utility"] = "sweep"
     sweep: str = ""
+    also: tuple[str, ...] = ()
+    """Further variations to draw in a sweep's figure."""
     metrics: tuple[MetricName, ...] = Field(HEADLINE, min_length=1)
     published: dict[str, tuple[tuple[float, float], ...] | float] = {}
     """For a scheme: (x, y) points, or its utility."""
@@ -125,7 +138,9 @@ class Study(Schema):
         used_sweeps += [figure.sweep for figure in self.figures if figure.kind == "sweep"]
         for kind, used, known in (
             ("schemes", [name for part in parts for name in part.schemes], self.schemes),
+            ("schemes", [name for exhibit in exhibits for pair in exhibit.less.items() for name in pair], self.schemes),
             ("variations", [exhibit.variation for exhibit in exhibits], variations),
+            ("variations", [name for figure in self.figures for name in figure.also], variations),
             ("sweeps", used_sweeps, sweeps),
         ):
             for name in (name for name in used if name not in known):

@@ -6,7 +6,6 @@ from startwin.studies.analysis import AT_REFERENCE, Results
 from startwin.studies.schema import HEADLINE, TableSpec
 from startwin.tables import METRICS, plus_minus
 
-_COLUMNS = (*HEADLINE, "energy_j", "reward")
 _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -43,30 +42,30 @@ class Sheet:
 
 def means_sheet(spec: TableSpec, results: Results, title: str) -> Sheet:
     utility = results.utility(results.schemes(spec.schemes), spec.utility == "sweeps") if spec.utility else {}
-    header = ["Scheme", *(METRICS[name].label for name in _COLUMNS), *["Utility"] * bool(utility), "Limits broken"]
+    header = ["Scheme", *(METRICS[name].label for name in spec.metrics), *["Utility"] * bool(utility), "Limits broken"]
     rows = []
     for point in [AT_REFERENCE, *(point for sweep in spec.sweeps for point in results.points(sweep))]:
         for scheme in results.schemes(spec.schemes, point):
             name = scheme if point == AT_REFERENCE else "{}, {} {}".format(scheme, *point)
-            cells = [plus_minus(results.mean(scheme, metric, point), METRICS[metric].digits) for metric in _COLUMNS]
+            less = spec.less.get(scheme)
+            cells = [plus_minus(results.mean(scheme, key, point, less), METRICS[key].digits) for key in spec.metrics]
             if utility:
                 cells.append(plus_minus(utility[scheme], 3) if scheme in utility and point == AT_REFERENCE else "")
             broken = ", ".join(METRICS[limit].title for limit in results.broken_limits(scheme, point))
-            rows.append([name, *cells, broken or "none"])
-            if published := [f"{value:g}" for value in spec.published.get(name, ())]:
-                beside = ["↳ published", *published[:4], "", "", *published[4:5] * bool(utility)]
+            rows.append([name + f", less {less}" * bool(less), *cells, broken or "none"])
+            if values := spec.published.get(name):
+                published = {key: f"{value:g}" for key, value in zip((*HEADLINE, "utility"), values, strict=False)}
+                beside = [
+                    "↳ published",
+                    *(published.get(key, "") for key in (*spec.metrics, *["utility"] * bool(utility))),
+                ]
                 rows.append(beside + [""] * (len(header) - len(beside)))
     return Sheet(title, spec.note, header, rows)
 
 
 def differences_sheet(results: Results, title: str) -> Sheet:
     first, *others = results.schemes(())
-    rows = [
-        [
-            scheme,
-            *(plus_minus(results.difference(scheme, first, metric), METRICS[metric].digits) for metric in _COLUMNS),
-        ]
-        for scheme in others
-    ]
-    note = f"Each scheme less {first}, paired on the same episodes."
-    return Sheet(title, note, ["Scheme", *(METRICS[name].label for name in _COLUMNS)], rows)
+    spec = TableSpec(name="differences", schemes=tuple(others), less=dict.fromkeys(others, first))
+    sheet = means_sheet(spec, results, title)
+    rows = [[scheme, *row[1:-1]] for scheme, row in zip(others, sheet.rows, strict=True)]
+    return Sheet(title, f"Each scheme less {first}, paired on the same episodes.", sheet.header[:-1], rows)

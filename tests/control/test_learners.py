@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from agents.controller import evaluate
+from agents import paper
 from agents.fixed import Beams
 from agents.learner import Setup
 from agents.multipliers import Multipliers
@@ -14,6 +14,7 @@ from bridge.episodes import episode_range
 from startwin.world import open_world
 from sumo_networks.errors import StartwinError
 from tests.twins import config_of, means_of, steps_of
+from twin.controller import evaluate
 
 BRIEF = {
     "episodes": 8,
@@ -102,6 +103,34 @@ def test_the_energy_limit_binds_only_with_its_multiplier():
     assert bound < 4300 * 1.02 < free
 
 
+@pytest.mark.parametrize(
+    ("agent", "changes"),
+    [
+        ("hcsac", {"preset": "3gpp", "channel.wall_loss": True, "radio.eavesdropper_knowledge": "position"}),
+        ("hcsac", {"surface": {"mode": "time-switching", "mount": "building"}, "service.secure_only": True}),
+        ("hcsac", {"surface.mode": "reflect-only", "radio": {"access": "orthogonal", "power_control": True}}),
+        ("hcsac-flat", {"surface.mode": "mode-switching", "radio": {"access": "noma", "power_control": True}}),
+        ("ppo", {"surface.coupled_phases": True, "radio": {"eavesdropper_knowledge": "none", "power_control": True}}),
+        ("hcsac-paper", {"preset": "3gpp", "radio.power_control": True}),
+    ],
+)
+def test_every_radio_option_trains(agent, changes):
+    policy, reports = trained(changes | {"agent": agent, "learner": BRIEF, "episode.slots": 4, "surface.elements": 16})
+    assert all(weight.grad.isfinite().all() for weight in policy.parameters())
+    assert np.isfinite(reports[-1].validation["reward"]).all()
+
+
+def test_bfloat16_layers_agree_with_float32(monkeypatch):
+    generator = torch.Generator().manual_seed(0)
+    network, inputs = paper.Perceptron(20, 3, generator), torch.randn(256, 20, generator=generator)
+    outputs = []
+    for has_bfloat16 in (False, True):
+        monkeypatch.setattr(paper, "HAS_BFLOAT16", has_bfloat16)
+        outputs.append(network(inputs))
+    assert 0 < (outputs[0] - outputs[1]).norm() < 0.02 * outputs[0].norm()
+    assert torch.autograd.grad(outputs[1].sum(), network.hidden[0].weight)[0].dtype == torch.float32
+
+
 def test_multipliers_rise_stay_bounded_and_fall_again():
     multipliers = Multipliers(bound=5)
     for _ in range(100):
@@ -138,7 +167,7 @@ def untrained(agent, changes=None):
 def test_each_structural_scheme_freezes_its_control():
     assert steps_of(untrained("hcsac-fixed-path"))[-1].next_uav_xyz_m[0].tolist() == [490, 250, 80]
     assert all((step.action.beta == 0.5).all() for step in steps_of(untrained("hcsac-fixed-split")))
-    assert all((step.service.coefficients == 0).all() for step in steps_of(untrained("hcsac-no-surface")))
+    assert all((step.coefficients == 0).all() for step in steps_of(untrained("hcsac-no-surface")))
     phases = torch.stack([step.action.phases for step in steps_of(untrained("hcsac-random-phase"))])
     assert phases.mean() == pytest.approx(torch.pi, abs=0.05)
     assert phases.std() == pytest.approx(2 * torch.pi / 12**0.5, abs=0.05)

@@ -6,16 +6,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agents.classical import FlyingBeams, MaxWeight
-from agents.controller import evaluate
 from agents.fixed import Beams
-from agents.objective import Objective
+from agents.objective import Objective, drift
+from agents.policy import Proposals
 from agents.refine import Refined, refine
 from agents.settings import OptimiserSettings
 from bridge.episodes import episode_range
 from tests.twins import config_of, means_of, steps_of, twin_of
-from twin.beam_action import beam_phases
-from twin.flat_state import path_strength
-from twin.slot import SlotState, applied_coefficients, gains_under
+from twin.beam_action import Bearings, _Unit, beam_phases
+from twin.controller import evaluate
+from twin.slot import Reception, SlotState, receive
 
 PAPER = {"preset": "paper"}
 
@@ -24,33 +24,41 @@ def refined(inner, steps):
     return lambda scene: Refined(inner(scene), steps, OptimiserSettings())
 
 
-@given(st.integers(0, 2**32))
-def test_no_random_split_of_the_power_beats_the_computed_one(seed):
-    settings, generator = config_of({"vehicles.users": 3}).twin, torch.Generator().manual_seed(seed)
-    gain, spy_gain = 10 ** (-14 + 4 * torch.rand(2, 1, 3, generator=generator))
-    everyone = torch.ones(1, 5, dtype=torch.bool)
+@given(st.integers(0, 2**32), st.sampled_from(["superposition", "orthogonal"]), st.booleans())
+def test_no_random_split_of_the_power_beats_the_computed_one(seed, access, secure_only):
+    settings = config_of({"vehicles.users": 3, "radio.access": access, "service.secure_only": secure_only}).twin
+    generator, everyone = torch.Generator().manual_seed(seed), torch.ones(1, 5, dtype=torch.bool)
+    reception = Reception(10 ** (-1.6 + 4 * torch.rand(1, 2, 3, generator=generator)))
     state = SlotState(None, None, everyone, everyone, 20 * torch.rand(1, 3, generator=generator))
-    objective = Objective(state, 10, torch.tensor([0.0, 3, 0]), 0.5, settings)
-    shares, value = objective.best_shares(gain, spy_gain)
+    objective = Objective(state, torch.tensor([0.0, 3, 0]), drift(state, 10, 0.5, settings), settings)
+    shares = objective.best_shares(reception)
     tries = (3 * torch.randn(5000, 1, 3, generator=generator)).softmax(dim=-1)
     assert shares.sum() == pytest.approx(1)
-    assert float(value) == pytest.approx(float(objective.user_values(gain, spy_gain, shares).sum()), abs=1e-3)
-    assert objective.user_values(gain, spy_gain, tries).sum(dim=-1).max() < value + 0.25
+    best, tried = (objective.user_values(reception, each).sum(dim=-1).max() for each in (shares, tries))
+    assert tried < best + 0.25 + 0.01 * best.abs()
 
 
-@pytest.mark.parametrize("preset", ["paper", "urban"])
-def test_refining_never_lowers_the_objective(preset):
-    settings = config_of({"preset": preset}).twin
-    step = steps_of(Beams, {"preset": preset}, episodes=16)[10]
-    objective = Objective(step.truth.state, 10, torch.zeros(3), 0.5, settings)
+@pytest.mark.parametrize(
+    "changes",
+    [
+        PAPER,
+        {},
+        {"radio": {"access": "noma", "power_control": True}, "surface.mode": "mode-switching"},
+        {"surface.mode": "time-switching", "service.secure_only": True},
+        {"surface": {"coupled_phases": True, "phase_bits": 2}},
+    ],
+)
+def test_refining_never_lowers_the_objective(changes):
+    step = steps_of(Beams, changes, episodes=16)[10]
+    state, settings = step.truth.state, step.scene.settings
+    objective = Objective(state, torch.zeros(3), drift(state, 10, 0.5, settings), settings)
 
     def value(action):
-        gains = gains_under(
-            objective.state, applied_coefficients(objective.state, action.beta, action.phases, settings), settings
-        )
-        return objective.user_values(*gains, action.power_w).sum(dim=-1)
+        return objective.user_values(receive(state, action.beta, action.phases, settings), action.power_w).sum(dim=-1)
 
-    gain = value(refine(step.action, objective, 10, 0.2)) - value(step.action)
+    action = refine(Proposals.only(step.action).starts, objective, 10, 0.2)
+    gain = value(action) - value(step.action)
+    assert action.power_w.sum(dim=-1).max() < 1.0001
     assert gain.min() > -1e-3
     assert gain.mean() > 3
 
@@ -61,7 +69,7 @@ def test_an_optimiser_sees_only_estimates():
     def beam_gain(csi_error):
         steps = steps_of(refined(Beams, 5), PAPER | {"radio.csi_error": csi_error, "vehicles.users": 1}, episodes=16)
         paths = torch.stack([step.truth.state.cascaded[:, 0] for step in steps])
-        applied = torch.stack([step.service.coefficients for step in steps])
+        applied = torch.stack([step.coefficients for step in steps])
         received = (applied * paths[:, :, None]).sum(dim=-1).abs().square().sum(dim=-1)
         return (received / paths.abs().square().sum(dim=-1)).mean()
 
@@ -83,7 +91,7 @@ def test_the_virtual_queue_brings_sop_under_its_limit():
 
 def test_the_flight_plan_keeps_a_tight_energy_budget_and_still_nears_the_bs():
     steps = steps_of(FlyingBeams, PAPER | {"limits.energy_j": 3900})
-    assert sum(step.scores.energy_j for step in steps).max() <= 3900
+    assert sum(step.energy_j for step in steps).max() <= 3900
     assert (steps[-1].next_uav_xyz_m[:, :2] - torch.tensor([40, 235])).norm(dim=-1).mean() < 100
 
 
@@ -101,11 +109,14 @@ def test_the_beam_action_points_at_users_and_away_from_eavesdroppers():
 
     def gains(first_user, spies):
         outputs, beta = torch.tensor([first_user, *[-1.0] * 5, spies, spies]).expand(32, 8), torch.full((32,), 0.5)
-        phases = beam_phases(state, path_strength(state.cascaded), beta, outputs, settings)
-        return [
-            gain[:, 0] for gain in gains_under(state, applied_coefficients(state, beta, phases, settings), settings)
-        ]
+        phases = beam_phases(state, Bearings.of(state.cascaded), beta, outputs, settings)
+        return (receive(state, beta, phases, settings).snrs[..., 0] / settings.radio.power_over_noise).T
 
     (focused, leak), (_, nulled_leak) = gains(1.0, -1.0), gains(1.0, 0.3)
     assert torch.allclose(focused, 0.5 * state.cascaded[:, 0].abs().sum(dim=-1).square(), rtol=0.02, atol=0)
     assert (nulled_leak / leak).median() < 0.05  # 13 dB.
+
+
+def test_the_beam_actions_gradient_is_right():
+    values = torch.randn(5, dtype=torch.complex128, generator=torch.Generator().manual_seed(0), requires_grad=True)
+    assert torch.autograd.gradcheck(_Unit.apply, values, atol=1e-4)

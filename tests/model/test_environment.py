@@ -6,13 +6,13 @@ import pytest
 import shapely
 import torch
 
-from agents.controller import evaluate
 from agents.fixed import Beams, NoSurface, RandomPhase
 from bridge.episodes import episode_range
 from sumo_networks.errors import InputError
 from sumo_networks.site import load_site
 from tests.towns import Town
-from tests.twins import Erratic, config_of, steps_of, twin_of
+from tests.twins import Erratic, config_of, steps_of, tally_of, twin_of
+from twin.controller import evaluate
 from twin.coverage import coverage
 from twin.scene import Scene
 
@@ -84,7 +84,7 @@ def test_actions_are_made_feasible():
     steps = steps_of(Greedy)
     assert steps[0].action.move_m.norm(dim=-1).tolist() == pytest.approx([20] * 4, rel=1e-5)
     assert steps[-1].next_uav_xyz_m[0].tolist() == [500, 500, 80]
-    assert steps[-1].scores.energy_j.tolist() == pytest.approx([168.49] * 4)
+    assert steps[-1].energy_j.tolist() == pytest.approx([168.49] * 4)
     assert steps[0].action.power_w.sum(dim=-1).tolist() == pytest.approx([1] * 4)
     assert steps[0].action.beta.tolist() == [1] * 4
 
@@ -106,7 +106,7 @@ def test_the_uav_never_enters_or_crosses_a_tall_building():
     heading = torch.randn(200, 2, generator=generator)
     for _ in range(60):
         heading += 0.5 * torch.randn(200, 2, generator=generator)
-        uav, before = scene.fly(uav, 30 * heading), uav
+        uav, before = scene.airspace.fly(uav, 30 * heading), uav
         assert (
             shapely.distance(shapely.linestrings(torch.stack([before, uav], dim=1).numpy()[..., :2]), towers).min()
             > 1.5
@@ -122,7 +122,7 @@ def test_the_uav_slides_around_a_tower_and_under_a_deck(tmp_path):
     scene = Scene(town.build(tmp_path, uav_start="250m,250m"), config_of().twin)
     uav = scene.uav_start_xyz_m[None]
     for _ in range(16):
-        uav = scene.fly(uav, torch.tensor([[20.0, 0]]))
+        uav = scene.airspace.fly(uav, torch.tensor([[20.0, 0]]))
     assert uav[0, 0] > 450
 
 
@@ -153,9 +153,9 @@ def test_a_seat_goes_inactive_then_to_another_car_with_an_empty_queue(tmp_path):
     assert ((seated[1:] == 0) | (seated[:-1] == 0))[changed].all()
     assert (queue[1:][changed] == 0).all()
     carried = np.stack([step.service.backlog + step.arrivals for step in steps])[:-1]
-    assert sum(step.dropped.sum() for step in steps) == pytest.approx(carried[changed].sum(), rel=1e-5)
+    assert tally_of(steps)["dropped_packets"].sum() == pytest.approx(carried[changed].sum(), rel=1e-5)
     assert all((step.action.power_w[~step.truth.state.active_users] == 0).all() for step in steps)
-    assert steps[-1].scores.delay_slots.tolist() == pytest.approx(
+    assert steps[-1].scores.mean(steps[-1].scores.delay_slots).tolist() == pytest.approx(
         (queue[-1].sum(1) / 2 / (seated[-1] > 0).sum(1)).tolist()
     )
 

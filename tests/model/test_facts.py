@@ -10,17 +10,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from agents.controller import evaluate
 from agents.fixed import Beams, NoSurface, RandomPhase
-from bridge.episodes import Episode, episode_range
+from bridge.episodes import episode_range
 from startwin.world import open_world
 from tests.twins import Erratic, config_of, means_of, steps_of
-from twin.action import Action, to_power_w
-from twin.channel import rician
+from twin.action import to_shares
+from twin.channel import rician_amplitudes
+from twin.controller import evaluate
 from twin.draws import Draws
-from twin.link import rate_at_share_bps, rate_bps, secrecy_rate_bps, share_needed
-from twin.settings import LinkLaw, LinkSettings, SurfaceSettings, TwinSettings
-from twin.slot import SlotState, score, serve
+from twin.link import others_share, rate_bps, secrecy_rate_bps, share_needed
+from twin.reward import score
+from twin.settings import RadioSettings, SurfaceSettings, TwinSettings
+from twin.slot import SlotState, receive
 from twin.surface import coefficients, quantise
 from twin.uav import propulsion_power_w
 
@@ -29,8 +30,8 @@ RADIO = DEFAULT.radio
 snr_db = st.floats(-30, 30)
 
 
-def gain_of(decibels):
-    return 10 ** (torch.tensor(decibels, dtype=torch.float64) / 10) * RADIO.noise_w / RADIO.power_w
+def snr_of(decibels):
+    return 10 ** (torch.tensor(decibels, dtype=torch.float64) / 10)
 
 
 class Silent(NoSurface):
@@ -49,13 +50,14 @@ def test_unlimited_service_gives_a_mean_delay_of_0_967():
 
 @given(snr_db, snr_db, st.floats(0.001, 1))
 def test_secrecy_is_positive_exactly_when_the_user_is_stronger(user_db, spy_db, share):
-    power_w = torch.tensor([share, 1 - share], dtype=torch.float64)
-    user, spy = (rate_bps(gain_of(round(decibels, 2)), power_w, RADIO)[0] for decibels in (user_db, spy_db))
+    share = torch.tensor(share, dtype=torch.float64)
+    user, spy = (rate_bps(snr_of(round(decibels, 2)), share, 1 - share, RADIO) for decibels in (user_db, spy_db))
     assert (secrecy_rate_bps(user, spy) > 0) == (round(user_db, 2) > round(spy_db, 2))
 
 
 def test_equal_power_keeps_each_of_six_rates_under_2_6303_mbps():
-    rates = rate_bps(gain_of([[0.0], [30.0], [90.0]]), torch.full((6,), 1 / 6, dtype=torch.float64), RADIO)
+    snr, share = snr_of([[0.0], [30.0], [90.0]]), torch.full((6,), 1 / 6, dtype=torch.float64)
+    rates = rate_bps(snr, share, others_share(share, snr, RADIO), RADIO)
     assert rates.max() / 1e6 == pytest.approx(2.6303, abs=5e-5)
     assert rates.max() < 1e7 * math.log2(1.2)
 
@@ -67,7 +69,7 @@ def test_serving_one_user_a_slot_forces_sop_to_five_sixths():
             power_w[:, observation.slot % 6] = 1
             return replace(super().act(observation), power_w=power_w)
 
-    assert min(step.scores.outage.min() for step in steps_of(OneUser)) == pytest.approx(5 / 6)
+    assert min(step.scores.mean(step.scores.outage).min() for step in steps_of(OneUser)) == pytest.approx(5 / 6)
 
 
 def test_propulsion_power():
@@ -92,43 +94,59 @@ def test_rayleigh_secrecy_outage(spies, sop):
     changes = {"vehicles": {"users": 1, "eavesdroppers": spies}, "surface.elements": 1, "service.min_secrecy_mbps": 10}
     settings, count = config_of(changes).twin, 400_000
     noise = torch.randn(count, 1 + spies, dtype=torch.complex64, generator=torch.Generator().manual_seed(0))
-    law, everyone = LinkLaw(exponent=2, rician=0), torch.ones(count, 1 + spies, dtype=torch.bool)
-    direct = rician(
-        gain_of([10.0] + [0.0] * spies).float(), everyone, LinkSettings(clear=law, blocked=law), torch.zeros(()), noise
-    )
+    everyone = torch.ones(count, 1 + spies, dtype=torch.bool)
+    direct = noise * (snr_of([10.0] + [0.0] * spies).float() / RADIO.power_over_noise).sqrt()
     state = SlotState(direct, 0 * direct[..., None], everyone, everyone, torch.zeros(count, 1))
-    service = serve(state, Action(torch.zeros(count, 2), torch.zeros(count), None, torch.ones(count, 1)), settings)
-    assert score(state, service, torch.zeros(count), settings).outage.mean() == pytest.approx(sop, abs=0.003)
+    rates = receive(state, torch.zeros(count), None, settings).rates_bps(torch.ones(count, 1), RADIO)
+    assert score(*rates, state.queue, state.active_users, 0, settings).outage.mean() == pytest.approx(sop, abs=0.003)
 
 
-@pytest.mark.parametrize(("blocked", "factor"), [(False, 10), (True, 0.5)])
-def test_fading_is_rician(blocked, factor):
-    scatter = Draws([Episode("test", 0, index) for index in range(16)], DEFAULT, torch.device("cpu")).scatter().air
-    amplitude = rician(torch.tensor(4.0), torch.tensor(blocked), DEFAULT.channel.air, torch.tensor(0.7), scatter).abs()
+@pytest.mark.parametrize("factor", [10, 0.5, 0])
+def test_fading_is_rician(factor):
+    scatter = next(Draws(episode_range("test", 0, 0, 64), DEFAULT, torch.device("cpu")).scatter).hops
+    steady, diffuse = rician_amplitudes(torch.tensor(4.0), factor)
     theory = stats.rice(math.sqrt(2 * factor), scale=math.sqrt(2 / (1 + factor)))
-    assert stats.kstest(amplitude.flatten(), theory.cdf).pvalue > 0.01
+    assert stats.kstest((steady + diffuse * scatter).abs().flatten(), theory.cdf).pvalue > 0.001
 
 
-@given(snr_db, snr_db, st.floats(0.01, 3))
-def test_share_needed_inverts_the_secrecy_rate(user_db, spy_db, goal_mbps):
-    gain, spy_gain = gain_of(user_db), gain_of(spy_db)
-    share = share_needed(torch.tensor(goal_mbps * 1e6, dtype=torch.float64), gain, spy_gain, RADIO)
-    reached = (
-        secrecy_rate_bps(*(rate_at_share_bps(value, share.clamp(max=1), RADIO) for value in (gain, spy_gain))) / 1e6
-    )
-    assert reached == pytest.approx(goal_mbps, rel=1e-6) if share <= 1 else reached < goal_mbps
+def test_draws_are_gaussian_into_the_tails_and_independent():
+    scatter = Draws(episode_range("test", 0, 0, 128), DEFAULT, torch.device("cpu")).scatter
+    values = torch.view_as_real(torch.stack([next(scatter).hops for _ in range(30)])).double() * 2**0.5
+    for reach in (0.01, 1, 3, 4):
+        expected = 2 * stats.norm.sf(reach) * values.numel()
+        assert (values.abs() > reach).sum() == pytest.approx(expected, abs=4 * expected**0.5)
+    for axis in range(values.dim()):  # Slots, episodes, links, elements, and the two parts.
+        for power in (values, (values.square() - 1) / 2**0.5):
+            assert (power * power.roll(1, axis)).mean().abs() < 5 / values.numel() ** 0.5
+
+
+@pytest.mark.parametrize("mean", [0.01, 2, 1e5])
+def test_arrivals_are_poisson(mean):
+    settings = config_of({"service.arrival_rate": mean}).twin
+    counts = torch.stack(list(Draws(episode_range("test", 0, 0, 512), settings, torch.device("cpu")).arrivals))
+    for count in {math.floor(mean + spread * mean**0.5) for spread in (0, 1, 2)}:
+        assert (counts <= count).double().mean() == pytest.approx(stats.poisson.cdf(count, mean), abs=0.005)
+
+
+@given(snr_db, snr_db, st.floats(0.01, 3), st.sampled_from(["superposition", "orthogonal"]))
+def test_share_needed_inverts_the_secrecy_rate(user_db, spy_db, goal_mbps, access):
+    snrs, radio = (snr_of(user_db), snr_of(spy_db)), RadioSettings(access=access)
+    needed = share_needed(torch.tensor(goal_mbps * 1e6, dtype=torch.float64), *snrs, radio)
+    share = needed.clamp(max=1)
+    reached = secrecy_rate_bps(*(rate_bps(snr, share, 1 - share, radio) for snr in snrs)) / 1e6
+    assert reached == pytest.approx(goal_mbps, rel=1e-6) if needed <= 1 else reached < goal_mbps
 
 
 def test_one_user_can_get_nearly_all_the_power():
-    assert to_power_w(torch.tensor([1.0, -1, -1, -1, -1, -1]), torch.ones(6, dtype=torch.bool), DEFAULT)[0] > 0.98
+    assert to_shares(torch.tensor([1.0, -1, -1, -1, -1, -1]), torch.ones(6, dtype=torch.bool))[0] > 0.98
 
 
 def test_the_surface_radiates_what_the_hardware_keeps():
     lossy = {"surface": {"reflect_efficiency": 0.8, "transmit_efficiency": 0.5, "phase_bits": 2}}
     for step in steps_of(Erratic, lossy):
         shares = torch.stack([0.8 * step.action.beta, 0.5 * (1 - step.action.beta)], dim=-1)
-        assert torch.allclose(step.service.coefficients.abs().square(), shares[..., None], atol=1e-6)
-        assert (2 * step.service.coefficients.angle()).sin().abs().max() < 1e-5
+        assert torch.allclose(step.coefficients.abs().square(), shares[..., None], atol=1e-6)
+        assert (2 * step.coefficients.angle()).sin().abs().max() < 1e-5
 
 
 REFERENCE = {

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -149,6 +150,16 @@ def test_training_from_cached_traces_imports_neither_sumo_nor_geopandas(tiny_run
     assert (tmp_path / "run/policy.safetensors").read_bytes() == (tiny_run / "policy.safetensors").read_bytes()
 
 
+def test_a_second_eval_records_and_compiles_nothing():
+    command = [sys.executable, "-m", "startwin", "eval", "beams", "--traffic=recorded", "--episodes=2", "--seed=77"]
+    subprocess.run(command, check=True, capture_output=True)
+    script = "import sys; sys.modules.update(libsumo=None, traci=None); from startwin.cli import main; main()"
+    variables = os.environ | {"NUMBA_DEBUG_CACHE": "1"}
+    log = subprocess.check_output([sys.executable, "-c", script, *command[3:]], env=variables, text=True)
+    assert "data loaded" in log
+    assert "data saved" not in log
+
+
 def test_help_and_import_load_nothing_heavy():
     script = "import sys, startwin.cli; print(list({'torch', 'agents', 'matplotlib'} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
@@ -165,7 +176,7 @@ def test_a_users_own_controller(cli, tmp_path):
     assert cli("eval", "mine.py:East", "--episodes=1", "--json").json["energy_j"]["mean"] == pytest.approx(
         30 * 143.6135
     )
-    assert "no class 'West'" in cli("eval", "mine.py:West", status=2).err
+    assert "named 'West'" in cli("eval", "mine.py:West", status=2).err
 
 
 def test_a_recording_has_a_frame_for_each_slot(cli, tmp_path):
@@ -201,11 +212,16 @@ def test_the_demo_ends_with_a_table_a_picture_and_a_page(cli, monkeypatch, tmp_p
         ("eval hcsac", "must learn first"),
         ("eval .", "not a run"),
         ("eval beams --site=nowhere", "not a site"),
-        ("eval beams --preset=rural", "urban and paper"),
+        ("eval beams --preset=rural", "urban, paper, 3gpp"),
         ("eval beams --set=vehicles.user=3", "did you mean 'users'"),
         ("eval beams --set=radio.power_dbm=nan", "finite"),
         ("eval beams --set=vehicles.users=true", "takes a number"),
         ("eval beams --set=surface.elements=9999999", "16384"),
+        ("eval beams --set=vehicles.users=257", "256"),
+        ("eval beams --set=surface.mode=split", "mode-switching"),
+        ("eval beams --preset=paper --set=channel.law=umi", "above 1 m"),
+        ("eval beams --set=surface.mount=building --set=surface.place_m=[50,50,5]", "inside a building"),
+        ("eval beams --set=code.reward=none.py:mine", "none.py does not exist"),
         ("eval beams --set=users", "KEY=VALUE"),
         ("eval beams --config=none.toml", "none.toml"),
         ("eval beams --device=abacus", "cannot use the device"),

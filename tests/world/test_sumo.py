@@ -25,7 +25,7 @@ EPISODE = Episode("test", 3, 1)
 
 
 def trace(traffic, episode=EPISODE):
-    return Cars.stack([cars[0] for cars in traffic.play([episode])])
+    return Cars.stack([cars[0, slot] for cars in traffic.play([episode]) for slot in range(cars.number.shape[1])])
 
 
 def test_libsumo_traci_and_the_recording_give_the_same_cars():
@@ -41,7 +41,7 @@ def test_libsumo_traci_and_the_recording_give_the_same_cars():
 def test_two_live_simulations_do_not_disturb_one_another():
     with twin_of(traffic="live") as one, twin_of(traffic="live") as other, twin_of() as recorded:
         plays = [twin.traffic.play([episode]) for twin, episode in ((one, EPISODE), (other, Episode("test", 0, 0)))]
-        together = Cars.stack([first[0] for first, _ in zip(*plays, strict=True)])
+        together = Cars.stack([first[0, 0] for first, _ in zip(*plays, strict=True)])
         assert np.array_equal(together.xy_m, trace(recorded.traffic).xy_m)
 
 

@@ -9,14 +9,14 @@ import torch
 
 from bridge.episodes import Episode
 from twin.action import Action
-from twin.environment import Observation, Step, Twin
+from twin.environment import Step, Twin
 from twin.metrics import Metrics, Tally, join
+from twin.observation import Observation
 from twin.scene import Scene
-from twin.settings import TwinSettings
 
-BATCH_PATHS = 2**17
+CPU_BATCH_PATHS = 2**19
 """Paths through the surface (episodes x cars x elements) that are stepped side by side at most."""
-BATCH_SLOTS = 2**16
+GPU_BYTES_A_PATH = 1024
 
 
 class Controller(ABC):
@@ -51,6 +51,8 @@ def play(
         started = time.perf_counter()
         with torch.no_grad():
             action = controller.act(observation)
+        if twin.scene.device.type == "cuda":
+            torch.cuda.synchronize()
         decided = time.perf_counter()
         step = twin.step(action)
         paused = time.perf_counter()
@@ -63,10 +65,16 @@ def play(
         timing.decisions_s.append(decided - started)
 
 
-def side_by_side(settings: TwinSettings) -> int:
-    """How many recorded episodes to step together, which bounds memory."""
-    paths = settings.vehicles.seats * settings.surface.elements
-    return max(1, min(BATCH_PATHS // paths, BATCH_SLOTS // settings.episode.slots, 512))
+def side_by_side(twin: Twin) -> int:
+    """How many episodes to step together, which bounds memory."""
+    settings, device = twin.settings, twin.scene.device
+    paths = (
+        torch.cuda.get_device_properties(device).total_memory // GPU_BYTES_A_PATH
+        if device.type == "cuda"
+        else CPU_BATCH_PATHS
+    )
+    each = max(settings.vehicles.seats, 8) * max(settings.surface.elements, settings.episode.slots, 64)
+    return 1 if twin.traffic.lockstep else max(1, paths // each)
 
 
 def evaluate(
@@ -77,10 +85,9 @@ def evaluate(
     timing: Timing | None = None,
 ) -> Metrics:
     """Play the episodes, in batches, and return each one's metrics."""
-    size = 1 if twin.traffic.lockstep else side_by_side(twin.settings)
-    batches = []
+    size, batches = side_by_side(twin), []
     for start in range(0, len(episodes), size):
-        tally = Tally(twin.settings)
+        tally = Tally(twin.scene)
         for step in play(twin, controller, episodes[start : start + size], timing):
             tally.add(step)
             on_step(step)

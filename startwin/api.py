@@ -1,0 +1,65 @@
+"""The public Python names, which `startwin` offers as its own."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+from bridge.episodes import Episode, episode_range
+from startwin.presets import twin_settings
+from startwin.world import world_of
+from sumo_networks.errors import InputError, StartwinError
+from sumo_networks.site import BUILT_IN
+from twin import controller as playing
+from twin.action import Action
+from twin.controller import Controller
+from twin.environment import Step
+from twin.flat_state import flat_state
+from twin.metrics import Metrics
+from twin.observation import Observation
+from twin.propagation import ChannelLaw, Propagation, Rays, paper_law
+from twin.reward import Reward, Scores, paper_reward
+from twin.scene import Scene
+from twin.settings import TwinSettings as Settings
+from twin.standard_law import standard_law
+
+__all__ = [
+    "Action",
+    "Controller",
+    "Episode",
+    "InputError",
+    "Observation",
+    "Propagation",
+    "Rays",
+    "Scene",
+    "Scores",
+    "Settings",
+    "StartwinError",
+    "Step",
+    "evaluate",
+    "flat_state",
+    "paper_law",
+    "paper_reward",
+    "standard_law",
+]
+
+
+def evaluate(
+    controller: Callable[[Scene], Controller],
+    episodes: int = 100,
+    *,
+    preset: str = "urban",
+    site: str | Path = BUILT_IN,
+    seed: int = 0,
+    settings: Mapping[str, Any] | None = None,
+    traffic: Literal["live", "recorded"] = "recorded",
+    channel_law: ChannelLaw | None = None,
+    reward: Reward | None = None,
+    device: str = "cpu",
+    on_step: Callable[[Step], None] = lambda step: None,
+) -> Metrics:
+    """Play a controller's class on the test episodes of `startwin eval`. Returns each metric, by episode."""
+    if episodes < 1 or seed < 0:
+        raise InputError("There must be at least one episode, and the seed cannot be negative.")
+    with world_of(site, twin_settings(preset, settings or {}), device, None, channel_law, reward) as world:
+        names = episode_range("test", seed, 0, episodes)
+        return playing.evaluate(world.twin(traffic), controller(world.scene), names, on_step)

@@ -1,0 +1,91 @@
+"""What a channel law is, the paper's law (eq. 9), and the losses that apply on top of any law."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from sumo_networks.errors import InputError
+from twin.settings import SPEED_OF_LIGHT_MPS, ChannelSettings, TwinSettings
+from twin.tensors import constant, map_tensors
+
+DIRECT, FEEDER, AIR = 0, 1, 2
+
+
+@dataclass(frozen=True)
+class Rays:
+    """Links of every kind along one axis: [episodes, links], and a further 3 for places and directions."""
+
+    kind: Tensor
+    """[links]: 0 from the BS to a car, 1 from the surface to the BS, 2 from the surface to a car."""
+    start_xyz_m: Tensor
+    end_xyz_m: Tensor
+    distance_m: Tensor
+    """At least the reference distance of 1 m."""
+    direction: Tensor
+    blocked: Tensor
+
+
+@dataclass(frozen=True)
+class Propagation:
+    """A law's answer for each ray. Numbers and tensors broadcast."""
+
+    loss_db: Tensor
+    """Median path loss between isotropic antennas."""
+    rician: Tensor | float = 0.0
+    """Linear Rician factor."""
+    shadowing_db: Tensor | float | None = None
+    """Standard deviation of the log-normal shadowing, if there is any."""
+    decorrelation_m: Tensor | float = 10.0
+    """The move of either end after which the shadowing keeps a correlation of 1/e."""
+
+
+ChannelLaw = Callable[[Rays, TwinSettings], Propagation]
+
+
+def checked_law(law: ChannelLaw) -> ChannelLaw:
+    """A user's law, refused where its answer would spoil every result."""
+
+    def checked(rays: Rays, settings: TwinSettings) -> Propagation:
+        answer = law(rays, settings)
+        if not isinstance(answer, Propagation) or getattr(answer.loss_db, "shape", None) != rays.distance_m.shape:
+            raise InputError("A channel law must return a startwin.Propagation whose loss_db is shaped like the rays.")
+        answer = map_tensors(Tensor.float, answer)
+        if not ((answer.loss_db > -math.inf) & (answer.rician >= 0) & (answer.rician < math.inf)).all():
+            raise InputError("The channel law gave a loss that is no number, or a negative or infinite Rician factor.")
+        return answer
+
+    return checked
+
+
+def paper_law(rays: Rays, settings: TwinSettings) -> Propagation:
+    """rho_0 d^-alpha (eq. 9), with an exponent and a Rician factor for each kind of link, clear or blocked."""
+    channel = settings.channel
+    rows = tuple(
+        (law.extra_loss_db - channel.reference_gain_db, 10 * law.exponent / math.log(10), float(law.rician))
+        for link in (channel.direct, channel.feeder, channel.air)
+        for law in (link.clear, link.blocked)
+    )
+    row = torch.add(rays.blocked, rays.kind, alpha=2)
+    at_1_m_db, slope, rician = torch.embedding(constant(rows, row.device), row).unbind(dim=-1)
+    return Propagation(torch.addcmul(at_1_m_db, slope, rays.distance_m.log()), rician)
+
+
+def free_space_loss_db(distance_m: Tensor, carrier_ghz: float) -> Tensor:
+    return 20 * torch.log10(distance_m * (4e9 * math.pi * carrier_ghz / SPEED_OF_LIGHT_MPS))
+
+
+def penetration_loss_db(walls: Tensor, indoors_m: Tensor, channel: ChannelSettings) -> Tensor:
+    """The obstacle model of Veins, which adds to the loss of free space."""
+    return channel.wall_db * walls + channel.indoor_db_per_m * indoors_m
+
+
+def element_gain(cosine: Tensor) -> Tensor:
+    """One hop's gain over an isotropic antenna, for an element of area (lambda/2)^2 at this cosine to the normal."""
+    return math.pi * cosine.abs()
+
+
+def gain_of(loss_db: Tensor) -> Tensor:
+    return (loss_db * (-math.log(10) / 10)).exp()
