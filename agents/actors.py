@@ -11,6 +11,7 @@ from torch import Tensor
 
 from agents.features import INPUTS, RESULT_FEATURES, Situation, digest, result_features
 from agents.fixed import random_phases
+from agents.graphs import Graphed
 from agents.networks import CarNetwork
 from agents.objective import FORECAST_TERMS, Forecast, Objective
 from agents.places import PLACE_FEATURES, PROBES
@@ -26,7 +27,7 @@ from twin.tensors import constant, map_tensors, mean_over_active
 Frozen = Literal["path", "split", "phases", "surface"]
 """The control that one of Table 5's structural schemes does not learn."""
 FIXED_PATH_MPS = 8.0
-PROSPECT_PRIOR = 100.0
+PROSPECT_PRIOR = 1500.0
 """An untrained actor already leans towards better prospects, so that its critics get to see them."""
 LEVEL_PRIOR = -0.1
 """And it starts just under the full power, where the total has a gradient."""
@@ -56,8 +57,14 @@ class _Draft(NamedTuple):
 
 
 class BeamPolicy(Policy):
+    def __init__(self) -> None:
+        super().__init__()
+        self._digest = Graphed(digest)
+
     def perceive(self, observation: Observation, scene: Scene, rngs: Sequence[np.random.Generator]) -> Situation:
-        return digest(observation, scene)
+        slot = observation.queue.new_full((), observation.slot)
+        training = not torch.is_inference_mode_enabled()
+        return self._digest(observation, slot, context=scene, allowed=training and not scene.has_own_law)
 
     def act(self, seen: Situation, settings: TwinSettings) -> Action:
         return self.decide(seen, None, settings).choice.action
@@ -115,7 +122,7 @@ class HierarchicalPolicy(BeamPolicy):
         self.low_power = CarNetwork(width + RESULT_FEATURES, width, 1, 7, generator)
 
     def perceive(self, observation: Observation, scene: Scene, rngs: Sequence[np.random.Generator]) -> Situation:
-        situation = digest(observation, scene)
+        situation = super().perceive(observation, scene, rngs)
         return replace(situation, given_phases=random_phases(rngs, scene)) if self.frozen == "phases" else situation
 
     def propose(self, seen: Situation, settings: TwinSettings) -> Proposals:

@@ -37,6 +37,8 @@ SHARPNESS, SHARPENING = 2.0, 4.0
 LEAST_ATTENTION = 0.1
 """The weight of an option that is never chosen, so that it can still improve."""
 FORECAST_WEIGHT = 0.1
+OPTIMISM = 10.0
+"""The actor's bonus for the prospect of its next place. The critics know only the places that it has been to."""
 
 
 @dataclass(frozen=True)
@@ -117,7 +119,7 @@ class HcSac(Learner):
     def __init__(self, policy: BeamPolicy, setup: Setup) -> None:
         super().__init__(setup)
         learner, device = setup.learner, setup.device
-        self.policy, self._reward = policy, setup.reward
+        self.policy = policy
         self._critics = Critics(learner.width // 2, self.initialiser).to(device)
         self._targets = frozen_copy(self._critics)
         self._actor_descent = Descent(policy, learner.learning_rate)
@@ -133,7 +135,7 @@ class HcSac(Learner):
         return action, aftermath(seen, action.move_m, settings)[0]
 
     def explore(self, seen: Situation, settings: TwinSettings) -> Action:
-        action, self._after = self._try_out(seen, settings=settings)
+        action, self._after = self._try_out(seen, context=settings)
         return action
 
     def remember(self, seen: Situation, step: Step, next_seen: Situation | None, settings: TwinSettings) -> None:
@@ -161,7 +163,7 @@ class HcSac(Learner):
         def value(service: Service, indicator: Indicator = reaches) -> Tensor:
             rates = service.rate_bps, service.leak_bps
             scores = score(*rates, state.queue, state.active_users, energy_j, settings, indicator)
-            shaped = self._reward(scores, settings) - penalty(scores, multipliers, settings)  # Eq. 56.
+            shaped = self.reward(scores, settings) - penalty(scores, multipliers, settings)  # Eq. 56.
             return shaped + self.learner.discount * worth.with_backlog(service.backlog, multipliers, settings).amin(-2)
 
         entropy = -decision.log_probs @ temperatures
@@ -181,7 +183,8 @@ class HcSac(Learner):
         # Eq. 59. Each option follows the smoothed reward, and the choice between them the exact one.
         attention = LEAST_ATTENTION + (1 - 2 * LEAST_ATTENTION) * chances.detach()
         smooth = value(service, smooth_indicator(SHARPNESS * (progress * math.log(SHARPENING)).exp()))
-        actor_loss = -((attention * smooth + (chances - chances.detach()) * exact).sum(dim=0) + entropy).mean()
+        hope = OPTIMISM * after.goes_on * mean_over_active(after.features[:, :users, -1], state.active_users)
+        actor_loss = -((attention * smooth + (chances - chances.detach()) * exact).sum(dim=0) + entropy + hope).mean()
         self._actor_descent.step(actor_loss + _forecast_loss(decision, forecast, state, settings), progress)
         self._temperatures.tune(decision.log_probs, progress)
         follow(self._targets, self._critics, self.learner.target_rate)

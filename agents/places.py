@@ -18,8 +18,8 @@ PLACE_FEATURES = 8
 _BEARINGS = tuple((math.cos(turn * math.pi / 4), math.sin(turn * math.pi / 4)) for turn in range(8))
 PROBES = ((0.0, 0.0), *_BEARINGS)
 """Where the UAV could be in the next slot, as shares of its longest move: staying put, then eight bearings."""
-FURTHER = tuple((slots * east, slots * north) for slots in (3, 6) for east, north in _BEARINGS)
-PATIENCE = 0.8
+FURTHER = tuple((slots * east, slots * north) for slots in (4, 9) for east, north in _BEARINGS)
+PATIENCE = 0.92
 """The discount for each slot of the way to a further place."""
 PROBE_BLUR = 0.3
 LENGTH_SCALE_M = 200.0

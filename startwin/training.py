@@ -44,7 +44,7 @@ def train(
         run = Run.open(out) if resume and (out / RUN_FILE).is_file() else None
         if run is None:
             require_unused(out)
-            config = config.changed({"more_sites": [beside(site, Path("here")) for site in config.more_sites]})
+            config = config.changed({"more_sites": [beside(site, Path.cwd() / RUN_FILE) for site in config.more_sites]})
         else:
             _require_same(run, config, traffic, device)
             config = run.scenario.changed({"code": config.code.model_dump()})

@@ -7,11 +7,11 @@ from torch import Tensor
 
 from twin.channel import Links, Scatter, draw_channels
 from twin.environment import Step
-from twin.link import cascade, own_side, via_surface
+from twin.link import cascade, own_side
 from twin.scene import Scene
 from twin.slot import SlotState, hear
 from twin.surface import on_reflect_side
-from twin.tensors import map_tensors, mean_over_active
+from twin.tensors import mean_over_active
 
 FADING_DRAWS = 48
 PATHS_AT_ONCE = 2**21
@@ -35,9 +35,7 @@ def coverage(scene: Scene, step: Step, xy_m: Tensor) -> Coverage:
     """For the first episode of `step`, with its feeder channel, coefficients and powers. `xy_m` is [places, 2]."""
     xyz_m = torch.nn.functional.pad(xy_m, (0, 1), value=scene.settings.vehicles.height_m)
     generator = torch.Generator(xyz_m.device).manual_seed(0)
-    size = max(
-        1, PATHS_AT_ONCE // (FADING_DRAWS * (scene.settings.vehicles.users + 1) * scene.settings.surface.elements)
-    )
+    size = max(1, PATHS_AT_ONCE // (FADING_DRAWS * (scene.settings.vehicles.users + scene.settings.surface.elements)))
     return Coverage(*torch.cat([_some_places(scene, step, part, generator) for part in xyz_m.split(size)], dim=-1))
 
 
@@ -50,19 +48,18 @@ def _some_places(scene: Scene, step: Step, xyz_m: Tensor, generator: torch.Gener
     scatter = torch.randn(shape, dtype=torch.complex64, device=xyz_m.device, generator=generator)
     drawn = draw_channels(paths, paths.gain, Scatter(scatter[:, 1:, 0], scatter[..., 1:]), settings)
     side = on_reflect_side(paths, settings.surface)
-    cascaded = cascade(Links(drawn.direct, truth.channels.feeder[:1], drawn.air))
-    visitor = SlotState(drawn.direct, cascaded, side, torch.ones_like(side), paths.gain[:, :0])
-    state = map_tensors(
-        lambda own, more: torch.cat([own[:1, :users].expand(len(more), *[-1] * (own.dim() - 1)), more], 1),
-        truth.state,
-        visitor,
-    )
-    action = map_tensors(lambda part: part[:1].expand(len(xyz_m), *part.shape[1:]), step.action)
-    reflected = via_surface(state.cascaded, step.coefficients[:1].expand(len(xyz_m), -1, -1))
-    reception = hear(state, action.beta, reflected, settings)
-    rate, leak = reception.rates_bps(action.power_w / settings.radio.power_w, settings.radio)
+    reflected = (cascade(Links(drawn.direct, truth.channels.feeder[:1], drawn.air)) @ step.coefficients[0].T).mT
+
+    def with_users(of_cars: Tensor, of_visitor: Tensor) -> Tensor:
+        return torch.cat([of_cars[:1, ..., :users].expand(*of_visitor.shape[:-1], users), of_visitor], dim=-1)
+
+    direct, side = with_users(truth.channels.direct, drawn.direct), with_users(truth.reflect_side, side)
+    state = SlotState(direct, direct[..., None][..., :0], side, torch.ones_like(side), truth.queue[:1])
+    reflected, power_w = with_users(step.reflected, reflected), step.action.power_w[0]
+    reception = hear(state, step.action.beta[:1], reflected, settings)
+    rate, leak = reception.rates_bps(power_w / settings.radio.power_w, settings.radio)
     least_bps = settings.service.min_secrecy_mbps * 1e6
     exposed = mean_over_active((rate - leak < least_bps).float(), rate >= least_bps)
     gain = own_side(state.gain_with(reflected), state.reflect_side)[:, -1]
     gain, direct_gain, exposed = torch.stack([gain, paths.gain[:, 0], exposed]).unflatten(1, (FADING_DRAWS, -1)).mean(1)
-    return torch.stack([*(10 * torch.log10(action.power_w[0].sum() * torch.stack([gain, direct_gain])) + 30), exposed])
+    return torch.stack([*(10 * torch.log10(power_w.sum() * torch.stack([gain, direct_gain])) + 30), exposed])

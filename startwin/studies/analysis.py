@@ -56,12 +56,14 @@ class Results:
     def points(self, sweep: str) -> list[Point]:
         return [(sweep, value) for value in self.study.sweep(sweep).values]
 
-    def mean(self, scheme: str, metric: str, point: Point = AT_REFERENCE, less: str | None = None) -> Estimate:
-        """Less another scheme episode by episode, if one is named: at the same point, or else at the reference."""
+    def mean(
+        self, scheme: str, metric: str, point: Point = AT_REFERENCE, less: tuple[str, Point] | None = None
+    ) -> Estimate:
+        """If `less` names another scheme or point, its values are subtracted episode by episode."""
         ours = self.episodes[scheme, point]
         if less is None:
             return _across_seeds([metrics[metric] for metrics in ours.values()])
-        theirs = self.episodes.get((less, point)) or self.episodes.get((less, AT_REFERENCE), {})
+        theirs = self.episodes.get(less, {})
         return _across_seeds([ours[seed][metric] - theirs[seed][metric] for seed in ours if seed in theirs])
 
     def broken_limits(self, scheme: str, point: Point) -> list[str]:

@@ -39,16 +39,18 @@ def save_study_figure(spec: FigureSpec, variations: Mapping[str, Results], store
             else:
                 _draw_utility(axes, spec, results)
         if (keys := axes.get_legend_handles_labels())[0]:
-            figure.legend(*keys, loc="outside right upper")
+            figure.legend(
+                *keys, loc="outside lower center" if spec.also else "outside right upper", ncols=3 if spec.also else 1
+            )
         if stamp:
-            figure.supxlabel(stamp, size=7, x=0.99, ha="right")
+            figure.suptitle(stamp, size=7, x=0.99, ha="right")
         for suffix in ("pdf", "png"):
             save_figure(figure, path := store.output(f"figures/{name}.{suffix}"), dpi=200)
     return path
 
 
 def _style(index: int) -> dict[str, Any]:
-    """By its place in the study, so that a scheme looks the same in every figure of one variation."""
+    """By its place in the study, so that a scheme looks the same in every figure."""
     return {
         "color": _COLOURS[index % len(_COLOURS)],
         "marker": _MARKERS[index % len(_MARKERS)],
@@ -66,9 +68,13 @@ def _draw_sweep(axes: Axes, spec: FigureSpec, variations: Mapping[str, Results],
     sweep = variations[spec.variation].study.sweep(spec.sweep)
     drawn = [name for name in (spec.variation, *spec.also) if name in variations]
     curves = [(name, scheme) for name in drawn for scheme in variations[name].schemes(spec.schemes)]
-    for index, (variation, scheme) in enumerate(curves):
-        results, less = variations[variation], spec.less.get(scheme)
-        style = _style(index if spec.also else results.study.schemes.index(scheme))
+    for variation, scheme in curves:
+        results = variations[variation]
+        less = None if spec.gain_over is None else (scheme, (spec.sweep, spec.gain_over))
+        style = _style(results.study.schemes.index(scheme))
+        if spec.also:  # Then colours tell the variations apart, and dashes the schemes.
+            dashes = _DASHES[results.study.schemes.index(scheme) % len(_DASHES)]
+            style |= {"color": _style(drawn.index(variation))["color"], "linestyle": dashes}
         if points := [point for point in results.points(spec.sweep) if results.schemes([scheme], point)]:
             means = [results.mean(scheme, metric, point, less) for point in points]
             label = scheme + f", {variation}" * (variation != spec.variation)
@@ -79,8 +85,9 @@ def _draw_sweep(axes: Axes, spec: FigureSpec, variations: Mapping[str, Results],
             )
     if spec.published:
         axes.plot([], [], "o", color="black", markerfacecolor="none", markersize=8, label="published (hollow)")
-    axes.set(xlabel=sweep.label or ", ".join(sweep.keys), ylabel="Gain: " * bool(spec.less) + METRICS[metric].label)
-    if spec.less:
+    axes.set(xlabel=sweep.label or ", ".join(sweep.keys), ylabel=METRICS[metric].label)
+    if spec.gain_over is not None:
+        axes.set_ylabel(f"{METRICS[metric].label}: change from {spec.gain_over}")
         axes.axhline(0, color="black", linewidth=0.8)
     if sweep.logarithmic:
         axes.set_xscale("log")

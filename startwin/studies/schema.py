@@ -15,6 +15,7 @@ from sumo_networks.site import BUILT_IN
 REFERENCE, BASE = "reference", "base"
 SHIPPED = {name: Path(__file__).parent.parent / "data" / f"{name}.toml" for name in ("paper", "realism")}
 HEADLINE = ("secrecy_mbps", "delay_slots", "sop", "ssr")
+COLUMNS = (*HEADLINE, "energy_j", "reward")
 
 
 def _known_metric(name: str) -> str:
@@ -69,12 +70,12 @@ class Exhibit(Part):
     title: str = ""
     note: str = ""
     variation: str = BASE
-    less: dict[str, str] = {}
-    """For a scheme, the one to subtract from it episode by episode: at the same point, or else at the reference."""
+    gain_over: int | float | str | None = None
+    """A value of the sweep. Each scheme's result there is subtracted from its others, episode by episode."""
 
 
 class TableSpec(Exhibit):
-    metrics: tuple[MetricName, ...] = Field((*HEADLINE, "energy_j", "reward"), min_length=1)
+    metrics: tuple[MetricName, ...] = Field(COLUMNS, min_length=1)
     sweeps: tuple[str, ...] = ()
     """Rows for each point of these sweeps, besides the reference point."""
     utility: Literal["reference", "sweeps"] | None = None
@@ -138,13 +139,16 @@ class Study(Schema):
         used_sweeps += [figure.sweep for figure in self.figures if figure.kind == "sweep"]
         for kind, used, known in (
             ("schemes", [name for part in parts for name in part.schemes], self.schemes),
-            ("schemes", [name for exhibit in exhibits for pair in exhibit.less.items() for name in pair], self.schemes),
             ("variations", [exhibit.variation for exhibit in exhibits], variations),
             ("variations", [name for figure in self.figures for name in figure.also], variations),
             ("sweeps", used_sweeps, sweeps),
         ):
             for name in (name for name in used if name not in known):
                 raise ValueError(f"'{name}' is not among the study's {kind}: {', '.join(known)}")
+        for item in (item for item in (*self.tables, *self.figures) if item.gain_over is not None):
+            swept = item.sweeps if isinstance(item, TableSpec) else [item.sweep] * (item.kind == "sweep")
+            if not swept or any(item.gain_over not in self.sweep(name).values for name in swept):
+                raise ValueError(f"the gain_over of '{item.name}' is not among the values of its sweep")
         by_area = any(t.utility == "sweeps" for t in self.tables) or any(f.kind == "utility" for f in self.figures)
         if by_area and self.utility_sweeps.keys() != {*HEADLINE}:
             raise ValueError(f"utility_sweeps must name a sweep for each of {', '.join(HEADLINE)}")

@@ -1,9 +1,10 @@
 """A study's tables, as text cells and as LaTeX."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from startwin.studies.analysis import AT_REFERENCE, Results
-from startwin.studies.schema import HEADLINE, TableSpec
+from startwin.studies.analysis import AT_REFERENCE, Point, Results
+from startwin.studies.schema import COLUMNS, HEADLINE, TableSpec
 from startwin.tables import METRICS, plus_minus
 
 _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
@@ -40,32 +41,35 @@ class Sheet:
         return "\n".join(lines) + "\n"
 
 
+def _cells(
+    results: Results, scheme: str, metrics: Sequence[str], point: Point, less: tuple[str, Point] | None
+) -> list[str]:
+    return [plus_minus(results.mean(scheme, name, point, less), METRICS[name].digits) for name in metrics]
+
+
 def means_sheet(spec: TableSpec, results: Results, title: str) -> Sheet:
     utility = results.utility(results.schemes(spec.schemes), spec.utility == "sweeps") if spec.utility else {}
     header = ["Scheme", *(METRICS[name].label for name in spec.metrics), *["Utility"] * bool(utility), "Limits broken"]
+    points = [point for sweep in spec.sweeps for point in results.points(sweep) if point[1] != spec.gain_over]
     rows = []
-    for point in [AT_REFERENCE, *(point for sweep in spec.sweeps for point in results.points(sweep))]:
+    for point in [AT_REFERENCE] * (spec.gain_over is None) + points:
         for scheme in results.schemes(spec.schemes, point):
             name = scheme if point == AT_REFERENCE else "{}, {} {}".format(scheme, *point)
-            less = spec.less.get(scheme)
-            cells = [plus_minus(results.mean(scheme, key, point, less), METRICS[key].digits) for key in spec.metrics]
+            less = None if spec.gain_over is None else (scheme, (point[0], spec.gain_over))
+            cells = _cells(results, scheme, spec.metrics, point, less)
             if utility:
                 cells.append(plus_minus(utility[scheme], 3) if scheme in utility and point == AT_REFERENCE else "")
             broken = ", ".join(METRICS[limit].title for limit in results.broken_limits(scheme, point))
-            rows.append([name + f", less {less}" * bool(less), *cells, broken or "none"])
+            rows.append([name, *cells, broken or "none"])
             if values := spec.published.get(name):
                 published = {key: f"{value:g}" for key, value in zip((*HEADLINE, "utility"), values, strict=False)}
-                beside = [
-                    "↳ published",
-                    *(published.get(key, "") for key in (*spec.metrics, *["utility"] * bool(utility))),
-                ]
-                rows.append(beside + [""] * (len(header) - len(beside)))
+                keys = (*spec.metrics, *["utility"] * bool(utility))
+                rows.append(["↳ published", *(published.get(key, "") for key in keys), ""])
     return Sheet(title, spec.note, header, rows)
 
 
 def differences_sheet(results: Results, title: str) -> Sheet:
     first, *others = results.schemes(())
-    spec = TableSpec(name="differences", schemes=tuple(others), less=dict.fromkeys(others, first))
-    sheet = means_sheet(spec, results, title)
-    rows = [[scheme, *row[1:-1]] for scheme, row in zip(others, sheet.rows, strict=True)]
-    return Sheet(title, f"Each scheme less {first}, paired on the same episodes.", sheet.header[:-1], rows)
+    rows = [[scheme, *_cells(results, scheme, COLUMNS, AT_REFERENCE, (first, AT_REFERENCE))] for scheme in others]
+    note = f"Each scheme less {first}, paired on the same episodes."
+    return Sheet(title, note, ["Scheme", *(METRICS[name].label for name in COLUMNS)], rows)

@@ -180,16 +180,17 @@ def test_the_papers_study_has_one_budget_and_quick_keeps_every_point():
     assert not {row.result for row in rows} & {row.result for row in quick_rows}
 
 
-def test_the_realism_study_pairs_each_gain_with_a_run_without_a_surface(cli, tmp_path):
-    text = study_path("realism").read_text().replace("[64, 256, 1024, 4096]", "[4, 16]")
+def test_the_realism_study_shows_gains_over_a_single_element(cli, tmp_path):
+    text = study_path("realism").read_text().replace("[1, 64, 256, 1024, 4096]", "[1, 16]")
     (tmp_path / "s.toml").write_text(text.replace("[set]", "[set]\nepisode.slots = 2\nsurface.elements = 9"))
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(QUICK_SETTINGS, "learner", {"episodes": 2, "updates": 2, "validation_episodes": 2})
         cli("study", "s.toml", "--quick", "--out=out", "--jobs=1")
-    rewards = {(row["scheme"], row["value"]): float(row["reward"]) for row in rows_of(tmp_path / "out")}
+    rows = [row for row in rows_of(tmp_path / "out") if (row["scheme"], row["variation"]) == ("lyapunov", "base")]
+    rewards = {row["value"]: float(row["reward"]) for row in rows}
     table = (tmp_path / "out/tables/gain-ideal.tex").read_text().splitlines()
-    (line,) = (line for line in table if line.startswith("beams, elements 16, less no-surface"))
-    assert line.split(" & ")[4].startswith(f"{rewards['beams', '16'] - rewards['no-surface', '']:z.2f} ")
+    (line,) = (line for line in table if line.startswith("lyapunov, elements 16"))
+    assert line.split(" & ")[4].startswith(f"{rewards['16'] - rewards['1']:z.2f} ")
     assert (tmp_path / "out/figures/gain.png").is_file()
 
 
@@ -210,7 +211,7 @@ def test_intervals_are_across_seeds_and_differences_are_paired():
     }
     results = Results(Study(schemes=("a", "b")), episodes, {}, {})
     assert vars(results.mean("a", "reward")) == pytest.approx({"mean": 10, "ci95": 4.3027 * 5 / 3**0.5}, rel=1e-4)
-    assert vars(results.mean("b", "reward", less="a")) == {"mean": 1, "ci95": 0}
+    assert vars(results.mean("b", "reward", less=("a", AT_REFERENCE))) == {"mean": 1, "ci95": 0}
 
 
 def test_latex_keeps_text_as_text():
