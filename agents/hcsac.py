@@ -14,14 +14,13 @@ import torch
 from torch import Tensor, nn
 
 from agents.actors import BeamPolicy, Decision
-from agents.features import AFTER_FEATURES, LUCK, STEADY_FEATURES, Situation
+from agents.features import Situation
 from agents.graphs import Graphed
-from agents.learner import VALUE_SCALE, Descent, Learner, Setup, Temperatures, follow, frozen_copy
-from agents.multipliers import Multipliers, penalty, relative_errors, unit_prices
-from agents.networks import CarNetwork, Groups
-from agents.objective import FORECAST_TERMS, Forecast, Objective
-from agents.places import probe_weights
+from agents.learner import Descent, Learner, Setup, Temperatures, follow, frozen_copy
+from agents.multipliers import Multipliers, penalty, relative_errors
+from agents.objective import Forecast, Objective
 from agents.smoothing import smooth_indicator
+from agents.worth import Aftermath, Critics, Worth, aftermath
 from twin.action import Action
 from twin.environment import Step
 from twin.metrics import Metrics
@@ -30,7 +29,6 @@ from twin.reward import Indicator, reaches, score
 from twin.settings import TwinSettings
 from twin.slot import Service, SlotState, receive, share_out
 from twin.tensors import map_tensors, mean_over_active
-from twin.uav import flight_energy_j, limit_move
 
 SHARPNESS, SHARPENING = 2.0, 4.0
 """Of the smoothed indicators: at first, and the factor by which training raises it."""
@@ -42,15 +40,6 @@ OPTIMISM = 10.0
 
 
 @dataclass(frozen=True)
-class Aftermath:
-    """Where a slot leaves the UAV: the critics' input."""
-
-    features: Tensor
-    groups: Groups
-    goes_on: Tensor
-
-
-@dataclass(frozen=True)
 class Sample:
     """A slot's situation and what the slot before it left. No action is stored: the update makes a fresh one."""
 
@@ -59,55 +48,6 @@ class Sample:
     situation: Situation
     truth: SlotState | None
     """The true channels, where the estimates differ. They score the action and never reach the actors."""
-
-
-@dataclass(frozen=True)
-class Worth:
-    """W_1 and W_2 for one place of the UAV: a level, less the price of the delay that each backlog will cause."""
-
-    level: Tensor
-    """[2, batch]."""
-    forecast: Forecast
-    active: Tensor
-
-    def with_backlog(self, backlog: Tensor, multipliers: Tensor, settings: TwinSettings) -> Tensor:
-        """Shapes: [..., batch, users] -> [..., 2, batch]."""
-        waiting = self.forecast(delay_slots(backlog, settings.service).unsqueeze(-3))
-        price = settings.reward.delay + unit_prices(multipliers, settings)[0]
-        return self.level - price * mean_over_active(waiting, self.active)
-
-
-class Critics(nn.Module):
-    def __init__(self, width: int, generator: torch.Generator) -> None:
-        super().__init__()
-        self.luck_network = CarNetwork(LUCK.stop - LUCK.start, width, 1, 1, generator)
-        self.network = CarNetwork(AFTER_FEATURES, width, 2, 1 + FORECAST_TERMS, generator, copies=2)
-
-    def forward(self, after: Aftermath, users: int) -> Worth:
-        """Zero after the last slot, where eq. 57 would bootstrap."""
-        outputs, active = self.network(after.features, after.groups)[0][:, :, :users], after.groups.users[:, :users, 0]
-        level = VALUE_SCALE * after.goes_on * mean_over_active(outputs[..., 0], active)
-        return Worth(level, Forecast.of(outputs[..., 1:], after.goes_on), active)
-
-    def luck(self, situation: Situation) -> Tensor:
-        """The part of a slot's reward that the direct links explain: [batch].
-
-        No action changes those links, so leaving this part out of W changes no gradient of the actors. It removes most
-        of the noise under which the worth of the UAV's position would be lost.
-        """
-        state = situation.state
-        groups = Groups.of(torch.ones_like(state.active), state.active, state.queue.shape[-1])
-        each = self.luck_network(situation.features[..., LUCK], groups)[0][0, ..., 0]
-        return VALUE_SCALE * mean_over_active(each, groups.users[..., 0])
-
-
-def aftermath(situation: Situation, move_m: Tensor, settings: TwinSettings) -> tuple[Aftermath, Tensor]:
-    """Where a move leads, and its energy. Both are differentiable in the move."""
-    move_m, outlook = limit_move(move_m, settings.max_move_m), situation.outlook
-    weights = probe_weights(move_m, settings)
-    room = (weights * outlook.room).sum(dim=-1, keepdim=True) / weights[:, 1:].sum(dim=-1, keepdim=True)
-    features = torch.cat([situation.features[..., :STEADY_FEATURES], outlook.at(weights)], dim=-1)
-    return Aftermath(features, situation.groups, situation.goes_on), flight_energy_j(move_m * room, settings)
 
 
 class HcSac(Learner):

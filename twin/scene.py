@@ -4,7 +4,6 @@ from dataclasses import replace
 from functools import cache
 
 import numpy as np
-import shapely
 import torch
 from torch import Tensor
 
@@ -26,11 +25,10 @@ from twin.propagation import (
     penetration_loss_db,
 )
 from twin.reward import Reward, paper_reward
+from twin.rooftop import best_roof_corner
 from twin.settings import TwinSettings
 from twin.standard_law import standard_law
 from twin.tensors import length
-
-ABOVE_ROOF_M, MAX_ROOF_CORNERS, ROAD_POINTS = 2.0, 2048, 256
 
 
 class Scene:
@@ -92,31 +90,11 @@ class Scene:
         if surface.mount == "uav":
             return self.bs_xyz_m.new_tensor([*info.uav_start_xy_m, self.settings.uav.altitude_m])
         if surface.place_m is None:
-            return self._best_roof_corner()
+            return best_roof_corner(self.site, self.settings, self.paths, self.device)
         place_m = self.bs_xyz_m.new_tensor(surface.place_m)
         if self._indoors(place_m) or not in_area(np.array(surface.place_m[:2]), info.size_m):
             raise InputError("surface.place_m is inside a building, or outside the service area.")
         return place_m
-
-    def _best_roof_corner(self) -> Tensor:
-        """The one from which a beam gives the roads the most capacity."""
-        site, settings = self.site, self.settings
-        corners_m, prism = shapely.get_coordinates(site.buildings.footprints, return_index=True)
-        corners_m = np.column_stack([corners_m, site.buildings.top_m[prism] + ABOVE_ROOF_M])
-        roads_m = shapely.get_coordinates(shapely.segmentize(site.lanes, 10))
-        roads_m = np.column_stack([roads_m, np.full(len(roads_m), settings.vehicles.height_m)])
-
-        def spread(xyz_m: np.ndarray, most: int) -> Tensor:
-            xyz_m = xyz_m[in_area(xyz_m[:, :2], site.info.size_m)]
-            return self.bs_xyz_m.new_tensor(xyz_m[None, :: len(xyz_m) // most + 1])
-
-        if not (corners := spread(corners_m, MAX_ROOF_CORNERS)).numel():
-            raise InputError(f"{site.info.name} has no building in its service area. Give surface.place_m.")
-        paths = self.paths(corners, spread(roads_m, ROAD_POINTS))
-        gain = paths.by_place(paths.gain)
-        beams = gain.feeder[..., None] * gain.air * settings.surface.elements**2
-        capacity = ((gain.direct[:, None] + beams).double() * settings.radio.power_over_noise).log1p().mean(dim=-1)
-        return corners[0, capacity[0].argmax()]
 
 
 @cache
