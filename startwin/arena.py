@@ -1,5 +1,6 @@
 """A batch of episodes as NumPy arrays: what the single and the vectorised Gymnasium environment share."""
 
+import multiprocessing
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -68,6 +69,8 @@ class Arena:
         most = MAX_LIVE if traffic == "live" else MAX_PATHS // (model.vehicles.seats * model.surface.elements)
         if not 1 <= count <= most:
             raise InputError(f"This scenario can run 1 to {most} environments side by side, not {count}.")
+        if multiprocessing.current_process().daemon:  # A vector's worker. Threads would crowd it, or hang after a fork.
+            torch.set_num_threads(1)
         self._count, self._split, self._raw = count, split, action == "raw"
         self._resources = ExitStack()
         world = self._resources.enter_context(world_of(site, model, device, None, channel_law, reward))

@@ -24,7 +24,9 @@ def cache_folder() -> Path:
 
 def require_unused(path: Path) -> None:
     """Refuse a destination that already holds something."""
-    if path.exists() and not (path.is_dir() and all(item.name == LOCK_FILE for item in path.iterdir())):
+    if path.exists() and not (
+        path.is_dir() and all(item.name.startswith((LOCK_FILE, _DRAFT)) for item in path.iterdir())
+    ):
         raise InputError(f"{path} already exists. Choose another name, or delete it first.")
 
 

@@ -54,13 +54,18 @@ def train(
     from startwin import training
     from startwin.runs import Run
     from startwin.tables import print_training
+    from startwin.terminal import tell
     from startwin.world import tune_process
 
     run = Run.open(out) if begun else None
     config = scenario.resolve(run.scenario if run else None, **more)
     kind = traffic.value if traffic else run.traffic if run else "recorded"
     tune_process(config, large_batches=config.agent == "hcsac-paper")
-    print_training(training.train(config, out, kind, device or (run.device if run else "cpu"), resume=resume))
+    try:
+        print_training(training.train(config, out, kind, device or (run.device if run else "cpu"), resume=resume))
+    except KeyboardInterrupt:
+        tell("Stopped. To go on from the last checkpoint, run the same command with --resume.")
+        raise
 
 
 def study(

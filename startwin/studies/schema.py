@@ -145,9 +145,9 @@ class Study(Schema):
         ):
             for name in (name for name in used if name not in known):
                 raise ValueError(f"'{name}' is not among the study's {kind}: {', '.join(known)}")
-        for item in (item for item in (*self.tables, *self.figures) if item.gain_over is not None):
-            swept = item.sweeps if isinstance(item, TableSpec) else [item.sweep] * (item.kind == "sweep")
-            if not swept or any(item.gain_over not in self.sweep(name).values for name in swept):
+        gains = [(table, table.sweeps) for table in self.tables if table.gain_over is not None]
+        for item, swept in (*gains, *((each, (each.sweep,)) for each in self.figures if each.gain_over is not None)):
+            if not swept or any(name not in sweeps or item.gain_over not in self.sweep(name).values for name in swept):
                 raise ValueError(f"the gain_over of '{item.name}' is not among the values of its sweep")
         by_area = any(t.utility == "sweeps" for t in self.tables) or any(f.kind == "utility" for f in self.figures)
         if by_area and self.utility_sweeps.keys() != {*HEADLINE}:
