@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from agents.actors import FlatPolicy, low_level_mask
+from agents.actors import low_level_mask
 from agents.critics import StateCritic
 from agents.features import Situation
+from agents.flat import FlatPolicy
 from agents.learner import Descent, Learner, Setup
 from agents.policy import gaussian_log_prob, log_std_of
 from agents.replay import Replay

@@ -4,10 +4,11 @@ from typing import Any
 
 import torch
 
-from agents.actors import FlatPolicy, Frozen, HierarchicalPolicy
 from agents.critics import ActionCritics
 from agents.ddpg import Ddpg
+from agents.flat import FlatPolicy
 from agents.hcsac import HcSac
+from agents.hierarchy import Frozen, HierarchicalPolicy
 from agents.learner import Learner, Setup
 from agents.paper import PaperHcSac, RawCritics, RawPolicy
 from agents.policy import Policy

@@ -130,11 +130,9 @@ class Arena:
         info = {"costs": dict(zip(("delay_slots", "sop", "energy_j"), costs, strict=True))}
         self._seen = None  # If SUMO fails, only a reset can follow.
         self._seen = self._twin.advance()
-        return (
-            self._array(self._seen or seen),
-            rewards,
-            info if self._seen else info | {"metrics": self._tally.metrics()},
-        )
+        if self._seen is None:
+            info["metrics"] = self._tally.metrics()
+        return self._array(self._seen or seen), rewards, info
 
     def frames(self) -> list[NDArray[np.uint8]] | None:
         return self._film.frames() if self._film and self._episodes else None
