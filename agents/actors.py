@@ -9,7 +9,6 @@ import torch
 from torch import Tensor
 
 from agents.features import Situation, digest
-from agents.graphs import Graphed
 from agents.objective import Forecast
 from agents.places import PLACE_FEATURES, PROBES
 from agents.policy import Policy
@@ -39,14 +38,8 @@ class Decision:
 
 
 class BeamPolicy(Policy):
-    def __init__(self) -> None:
-        super().__init__()
-        self._digest = Graphed(digest)
-
     def perceive(self, observation: Observation, scene: Scene, rngs: Sequence[np.random.Generator]) -> Situation:
-        slot = observation.queue.new_full((), observation.slot)
-        training = not torch.is_inference_mode_enabled()
-        return self._digest(observation, slot, context=scene, allowed=training and not scene.has_own_law)
+        return digest(observation, scene)
 
     def act(self, seen: Situation, settings: TwinSettings) -> Action:
         return self.decide(seen, None, settings).choice.action

@@ -43,10 +43,9 @@ class Situation:
     """[batch, sides, elements], for the scheme that does not choose them."""
 
 
-def digest(observation: Observation, slot: Tensor, scene: Scene) -> Situation:
-    """The slot's number comes as a tensor, so that one CUDA graph serves every slot."""
+def digest(observation: Observation, scene: Scene) -> Situation:
     settings, state, bearings = scene.settings, observation.state, Bearings.of(observation.state.cascaded)
-    users, slots_left = settings.vehicles.users, settings.episode.slots - 1 - slot
+    users, slots_left = settings.vehicles.users, settings.episode.slots - 1 - observation.slot
     groups, active = Groups.of(state.reflect_side, state.active, users), state.active.float()
     is_user = groups.users.squeeze(-1)
     is_spy, seated = active - is_user, is_user.sum(dim=-1, keepdim=True).clamp(min=1)
@@ -85,8 +84,8 @@ def digest(observation: Observation, slot: Tensor, scene: Scene) -> Situation:
     steady = [
         *next_direct,
         length(car_xyz_m - observation.vehicle_xyz_m).clamp(max=30) / 10,
-        slots_left.clamp(max=30) / 15 - 1,
-        (observation.energy_used_j[:, None] / (5 * budget_j) - slot / 5).tanh(),
+        torch.full_like(seated, min(slots_left, 30) / 15 - 1),
+        (observation.energy_used_j[:, None] / (5 * budget_j) - observation.slot / 5).tanh(),
         is_user,
         is_spy,
         (seated / 6).log() / 4,  # Small, since its weights stay random if the number never varies.
@@ -98,7 +97,7 @@ def digest(observation: Observation, slot: Tensor, scene: Scene) -> Situation:
         features=torch.cat([stack_features(steady + cars) * active.unsqueeze(-1), outlook.places[:, 0]], dim=-1),
         best_snrs=torch.stack([snrs[3], spy_snrs[0].minimum(spy_snrs[1] + 1).expand_as(active)], dim=1)[..., :users],
         outlook=outlook,
-        goes_on=slots_left.clamp(max=1).expand(len(active)),
+        goes_on=torch.full_like(observation.last_beta, slots_left > 0),
     )
 
 

@@ -2,12 +2,13 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from twin.settings import TwinSettings
 from twin.tensors import map_tensors, tensors_in
 
 WARM_UP_CALLS = 3
@@ -15,30 +16,30 @@ warnings.filterwarnings("ignore", "This instance was constructed with capturable
 
 
 class Graphed:
-    """Wraps `function(*inputs, context)`. On a GPU it is recorded for each context and batch size, then replayed.
+    """Wraps `function(*tensors, settings)`. On a GPU it is recorded for each scenario and batch size, then replayed.
 
-    The function must read back nothing, and keep all that it changes in tensors that it changes in place. A user's
-    code promises neither, so a call that reaches any must not be `allowed`.
+    The function must read back nothing, and keep all that it changes in tensors that it changes in place.
     """
 
-    def __init__(self, function: Callable[..., Any], generator: torch.Generator | None = None) -> None:
+    def __init__(self, function: Callable[..., Any], generator: torch.Generator, allowed: bool = True) -> None:
         self._function, self._generator = function, generator
+        self._records = allowed and generator.device.type == "cuda"
         self._calls: Counter = Counter()
         self._graphs: dict[Any, tuple[torch.cuda.CUDAGraph, list[Tensor], Any]] = {}
 
-    def __call__(self, *inputs: Any, context: Hashable, allowed: bool = True) -> Any:
-        if not (allowed and torch.cuda.is_initialized() and (given := tensors_in(inputs))[0].is_cuda):
-            return self._function(*inputs, context)
-        key = (context, given[0].shape)
+    def __call__(self, *inputs: Any, settings: TwinSettings) -> Any:
+        if not self._records:
+            return self._function(*inputs, settings)
+        given = tensors_in(inputs)
+        key = (settings, given[0].shape)
         self._calls[key] += 1
         if self._calls[key] <= WARM_UP_CALLS:  # They make the optimisers' moments and the cached constants.
-            return self._function(*inputs, context)
+            return self._function(*inputs, settings)
         if key not in self._graphs:
             graph, held = torch.cuda.CUDAGraph(), map_tensors(Tensor.clone, inputs)
-            if self._generator:
-                graph.register_generator_state(self._generator)
+            graph.register_generator_state(self._generator)
             with torch.cuda.graph(graph):
-                self._graphs[key] = graph, tensors_in(held), self._function(*held, context)
+                self._graphs[key] = graph, tensors_in(held), self._function(*held, settings)
         graph, held, outputs = self._graphs[key]
         torch._foreach_copy_(held, given)
         graph.replay()

@@ -59,7 +59,7 @@ class HcSac(Learner):
     def __init__(self, policy: BeamPolicy, setup: Setup) -> None:
         super().__init__(setup)
         learner, device = setup.learner, setup.device
-        self.policy = policy
+        self.policy, self._reward = policy, setup.reward
         self._critics = Critics(learner.width // 2, self.initialiser).to(device)
         self._targets = frozen_copy(self._critics)
         self._actor_descent = Descent(policy, learner.learning_rate)
@@ -75,14 +75,14 @@ class HcSac(Learner):
         return action, aftermath(seen, action.move_m, settings)[0]
 
     def explore(self, seen: Situation, settings: TwinSettings) -> Action:
-        action, self._after = self._try_out(seen, context=settings)
+        action, self._after = self._try_out(seen, settings=settings)
         return action
 
     def remember(self, seen: Situation, step: Step, next_seen: Situation | None, settings: TwinSettings) -> None:
         after, backlog = self._after, step.service.backlog
         # Nothing leads to the first slot.
-        before, waiting = self._before or (replace(after, goes_on=0 * after.goes_on), backlog)
-        self.replay.add(Sample(before, waiting, seen, step.truth.state if self._keeps_truth else None), settings)
+        before, left = self._before or (replace(after, goes_on=0 * after.goes_on), backlog)
+        self.replay.add(Sample(before, left, seen, step.truth.state if self._keeps_truth else None), settings)
         self._before = (after, backlog) if next_seen else None
 
     def review(self, metrics: Metrics, settings: TwinSettings) -> None:
@@ -103,7 +103,7 @@ class HcSac(Learner):
         def value(service: Service, indicator: Indicator = reaches) -> Tensor:
             rates = service.rate_bps, service.leak_bps
             scores = score(*rates, state.queue, state.active_users, energy_j, settings, indicator)
-            shaped = self.reward(scores, settings) - penalty(scores, multipliers, settings)  # Eq. 56.
+            shaped = self._reward(scores, settings) - penalty(scores, multipliers, settings)  # Eq. 56.
             return shaped + self.learner.discount * worth.with_backlog(service.backlog, multipliers, settings).amin(-2)
 
         entropy = -decision.log_probs @ temperatures

@@ -52,7 +52,8 @@ class Learner(Stateful, ABC):
         self.initialiser = torch.Generator().manual_seed(setup.seed)
         self.generator = torch.Generator(setup.device).manual_seed(setup.seed + 1)
         self.replay: Replay = Replay(setup.learner.replay_slots, self.generator, setup.scenarios)
-        self.reward, self._update = setup.reward, Graphed(self.update, self.generator)
+        # A user's reward may branch on its values, which a graph would not repeat.
+        self._update = Graphed(self.update, self.generator, allowed=setup.reward is paper_reward)
         self._vitals = torch.zeros(0)
 
     @abstractmethod
@@ -68,8 +69,7 @@ class Learner(Stateful, ABC):
 
     def learn(self, progress: float) -> None:
         batch, settings = self.replay.sample(self.learner.batch_size)
-        done = torch.full((), progress, device=self.device)
-        self._vitals = self._update(batch, done, context=settings, allowed=self.reward is paper_reward)
+        self._vitals = self._update(batch, torch.full((), progress, device=self.device), settings=settings)
 
     def take_vitals(self) -> dict[str, float]:
         """Those of the latest update, if there was one since the last call."""

@@ -43,7 +43,7 @@ class Scene:
         reward: Reward | None = None,
     ) -> None:
         self.site, self.settings, self.device = site, settings, torch.device(device)
-        self.reward, self.has_own_law = reward or paper_reward, channel_law is not None
+        self.reward = reward or paper_reward
         self._law = channel_law or (paper_law if settings.channel.law == "paper" else standard_law)
         self._buildings = Blockage(site.buildings, self.device) if settings.channel.blockage == "buildings" else None
         self.airspace = Airspace(site, settings, self.device)
