@@ -1,10 +1,11 @@
 """Improving any controller's phases, beta and powers by gradient steps on the slot model."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from agents.multipliers import relative_errors
@@ -112,13 +113,26 @@ class Refined(Controller):
         The limits bound means over episodes. A queue that started afresh in each episode would let the easy ones slack
         while the hard ones cannot catch up, and one that ran on would tie an episode's result to those before it.
         """
-        trial = Refined(self._inner, min(self._steps, CALIBRATION_STEPS), self._optimiser)
-        queues, last, bound = np.zeros(3), np.zeros(3), self._optimiser.max_price
+        if not self._optimiser.max_price:
+            return
+        quick = Refined(self._inner, min(self._steps, CALIBRATION_STEPS), self._optimiser)
+
+        def errors_of(controller: Refined) -> NDArray[np.float64]:
+            controller.prices = self.prices
+            return relative_errors(evaluate(twin, controller, episodes), self.settings)
+
+        self._run_queues(lambda: errors_of(quick))
+        if self._steps > CALIBRATION_STEPS and self.prices.any():  # More steps keep the limits at lower prices.
+            offset = errors_of(self) - errors_of(quick)
+            self._run_queues(lambda: errors_of(quick) + offset)
+
+    def _run_queues(self, errors_now: Callable[[], NDArray[np.float64]]) -> None:
+        queues, last = np.array(self.prices.tolist()), np.zeros(3)
         gains = np.array([QUEUE_GAIN, QUEUE_GAIN, 0])  # Energy is spent by the move, which is not refined.
-        for _ in range(CALIBRATION_ROUNDS if bound else 0):
-            errors = relative_errors(evaluate(twin, trial, episodes), self.settings)
+        for _ in range(CALIBRATION_ROUNDS):
+            errors = errors_now()
             gains *= np.where(errors * last < 0, 0.5, np.where(errors * last > 0, 1.5, 1))
-            before, queues, last = queues, (queues + gains * errors).clip(0, bound), errors
-            trial.prices = self.prices = self.prices.new_tensor(queues)
+            before, queues, last = queues, (queues + gains * errors).clip(0, self._optimiser.max_price), errors
+            self.prices = self.prices.new_tensor(queues)
             if ((queues == before) | (np.abs(errors) < CLOSE_ENOUGH)).all():
                 break

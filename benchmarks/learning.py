@@ -1,17 +1,24 @@
 """Whole trainings, each beside its peer."""
 
-import json
-import subprocess
+import math
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import repeat
 from pathlib import Path
 
 import torch
 from timing import STARTWIN, Row, measure
 
+from agents.learner import Setup
+from agents.policy import PolicyController
+from agents.schemes import make_learner
+from agents.training import Training
+from bridge.episodes import episode_range
 from startwin.config import compose
 from startwin.world import open_world
+from twin.controller import evaluate
 
 TWICE_TABLE_8 = {"secrecy_mbps": 2 * 0.3928, "ssr": 2 * 0.1004, "delay_slots": 10.8471 / 2, "sop": 0.716 / 2}
 PATIENCE = 10
@@ -44,43 +51,49 @@ def good_enough(means: dict[str, float]) -> bool:
     )
 
 
-def _our_seconds(scratch: Path) -> float:
-    """From the command's start until a validation of the default training is good enough."""
-    record, started = scratch / "soon/run.json", time.perf_counter()
-    with subprocess.Popen([*STARTWIN, "train", "--preset=paper", f"--out={record.parent}"]) as process:
-        while process.poll() is None:
-            history = json.loads(record.read_text())["history"] if record.exists() else []
-            if any(good_enough(row["validation"]) for row in history if "validation" in row):
-                process.terminate()
-                return time.perf_counter() - started
-            time.sleep(0.1)
-    raise SystemExit("hcsac never became twice as good as Table 8.")
+def _race(rounds: Iterator[Callable[[], dict[str, float]]], limit_s: float) -> float | None:
+    """Seconds of training until the validation is good enough. A round trains a little, then yields its check."""
+    seconds = 0.0
+    while seconds < limit_s:
+        started = time.perf_counter()
+        validate = next(rounds)
+        seconds += time.perf_counter() - started
+        if good_enough(means := validate()):
+            break
+    print(f"after {seconds:.1f} s:", *(f"{name} {means[name]:.3f}" for name in TWICE_TABLE_8), file=sys.stderr)
+    return seconds if good_enough(means) else None
 
 
-def time_to_target(scratch: Path) -> Iterator[Row]:
-    """The peers' clocks stop for their validations, and leave out their start-up and their recordings."""
+def time_to_target() -> Iterator[Row]:
+    """Each side has one thread. Its clock leaves out start-up, recording and the validations."""
     from sb3_peer import Batched, validate
     from stable_baselines3 import PPO, SAC
 
-    record_traffic()
-    ours = _our_seconds(scratch)
-    shared = {"gamma": 0.9, "learning_rate": 1e-3, "seed": 0}
+    threads, config = torch.get_num_threads(), compose({"preset": "paper"})
+    torch.set_num_threads(1)
+    with open_world(config) as world:
+        twin, held_out = world.pooled_twin("training", 0, 256), world.pooled_twin("validation", 0, 64)
+    agent = make_learner("hcsac", Setup(config.learner, [twin.settings], 0, twin.scene.device))
+
+    def our_means() -> dict[str, float]:
+        metrics = evaluate(held_out, PolicyController(twin.scene, agent.policy), episode_range("validation", 0, 0, 64))
+        return {name: values.mean() for name, values in metrics.items()}
+
+    our_means()  # Loads the kernels.
+    ours = _race((our_means for _ in Training(agent, [twin], [held_out], 0)), math.inf)
     for name, algorithm, options in (
         ("SAC", SAC, {"gradient_steps": 2}),
-        ("PPO", PPO, {"n_steps": 60, "batch_size": 256}),
+        ("PPO", PPO, {"n_steps": 60, "batch_size": 240}),
     ):
         env = Batched(32)
         for episode in range(8):
             env.twin.reset(seed=None if episode else 0)
-        model, seconds, means = algorithm("MlpPolicy", env, **options, **shared), 0.0, {}
-        while seconds < PATIENCE * ours and not (means and good_enough(means)):
-            started = time.perf_counter()
-            model.learn(7680, reset_num_timesteps=False)
-            seconds += time.perf_counter() - started
-            means = validate(model)
-        print(f"ours {ours:.0f} s; {name} {seconds:.0f} s, {model.num_timesteps} slots: {means}", file=sys.stderr)
-        result = f"{seconds / ours:.1f}x" if good_enough(means) else f"over {PATIENCE}x: it never got there"
+        model = algorithm("MlpPolicy", env, gamma=0.9, learning_rate=1e-3, seed=0, **options)
+        rounds = (partial(validate, model.learn(1920, reset_num_timesteps=False)) for model in repeat(model))
+        theirs = _race(rounds, PATIENCE * ours)
+        result = f"{theirs / ours:.1f}x" if theirs else f"over {PATIENCE}x: not there by then"
         yield Row("`hcsac` until twice as good as Table 8", "`paper`", f"Stable-Baselines3 {name}", result, "5x")
+    torch.set_num_threads(threads)
 
 
 def default_training(scratch: Path, device: str) -> Iterator[Row]:

@@ -19,7 +19,7 @@ if __name__ == "__main__":
             "slots": stepping.slots,
             "rays": lambda: stepping.rays(site),
             "paper": lambda: learning.papers_training(scratch),
-            "target": lambda: learning.time_to_target(scratch),
+            "target": learning.time_to_target,
             "scaling": lambda: [*scaling.evaluation(scratch), *scaling.buildings(site)],
             "memory": lambda: learning.default_training(scratch, "cpu"),
             "jobs": lambda: scaling.study_jobs(scratch),

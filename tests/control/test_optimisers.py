@@ -89,6 +89,17 @@ def test_the_virtual_queue_brings_sop_under_its_limit():
         assert evaluate(twin, controller, episodes)["sop"].mean() < 0.76 < free
 
 
+def test_a_long_optimiser_is_priced_for_its_own_steps(monkeypatch):
+    """Prices found with fewer steps would make it keep the limit by more than it needs to, and lose reward."""
+    monkeypatch.setattr("agents.refine.CALIBRATION_STEPS", 1)
+    with twin_of({"preset": "paper", "episode.slots": 4, "limits.sop": 0.4}) as twin:
+        controller, episodes = refined(Beams, 15)(twin.scene), episode_range("test", 0, 0, 64)
+        controller.calibrate(twin, episodes)
+        prices = controller.prices.clone()
+        (short := refined(Beams, 1)(twin.scene)).calibrate(twin, episodes)
+    assert prices[1] < short.prices[1] - 1
+
+
 def test_the_flight_plan_keeps_a_tight_energy_budget_and_still_nears_the_bs():
     steps = steps_of(FlyingBeams, PAPER | {"limits.energy_j": 3900})
     assert sum(step.energy_j for step in steps).max() <= 3900
