@@ -92,7 +92,7 @@ def test_the_virtual_queue_brings_sop_under_its_limit():
 def test_a_long_optimiser_is_priced_for_its_own_steps(monkeypatch):
     """Prices found with fewer steps would make it keep the limit by more than it needs to, and lose reward."""
     monkeypatch.setattr("agents.refine.CALIBRATION_STEPS", 1)
-    with twin_of({"preset": "paper", "episode.slots": 4, "limits.sop": 0.4}) as twin:
+    with twin_of({"preset": "paper", "episode.slots": 4, "limits.sop": 0.3}) as twin:
         controller, episodes = refined(Beams, 15)(twin.scene), episode_range("test", 0, 0, 64)
         controller.calibrate(twin, episodes)
         prices = controller.prices.clone()
