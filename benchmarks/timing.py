@@ -8,6 +8,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 STARTWIN = [sys.executable, "-m", "startwin"]
+_LAUNCHER = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+"""A small process in between, since a child's peak memory starts from its parent's."""
 
 
 class Row(NamedTuple):
@@ -20,11 +26,12 @@ class Row(NamedTuple):
 
 def measure(*command: str | Path, cwd: Path, variables: dict[str, str] | None = None) -> tuple[float, float]:
     """Run a command. Returns its seconds, and the peak megabytes of its largest process (Linux)."""
-    started, quiet = time.perf_counter(), subprocess.DEVNULL
-    process = subprocess.Popen(command, cwd=cwd, env=os.environ | (variables or {}), stdout=quiet, stderr=quiet)
-    _, process.returncode, usage = os.wait4(process.pid, 0)
-    if process.returncode:
-        raise SystemExit(f"Failed: {' '.join(map(str, command))}")
+    started = time.perf_counter()
+    done = subprocess.run(
+        [sys.executable, "-c", _LAUNCHER, *command], cwd=cwd, env=os.environ | (variables or {}), capture_output=True
+    )
     seconds = time.perf_counter() - started
+    if done.returncode:
+        raise SystemExit(f"Failed: {' '.join(map(str, command))}")
     print(f"{seconds:.1f} s: {' '.join(map(str, command[1:]))}", file=sys.stderr)
-    return seconds, usage.ru_maxrss / 1024
+    return seconds, int(done.stdout) / 1024
