@@ -14,6 +14,7 @@ from twin.action import Action
 from twin.controller import Controller
 from twin.environment import Step
 from twin.flat_state import flat_state
+from twin.isolation import IsolatedController, isolated_watcher
 from twin.metrics import Metrics
 from twin.observation import Observation
 from twin.propagation import ChannelLaw, Propagation, Rays, paper_law
@@ -55,11 +56,12 @@ def evaluate(
     channel_law: ChannelLaw | None = None,
     reward: Reward | None = None,
     device: str = "cpu",
-    on_step: Callable[[Step], None] = lambda step: None,
+    on_step: Callable[[Step], None] | None = None,
 ) -> Metrics:
     """Play a controller's class on the test episodes of `startwin eval`. Returns each metric, by episode."""
     if episodes < 1 or seed < 0:
         raise InputError("There must be at least one episode, and the seed cannot be negative.")
     with world_of(site, twin_settings(preset, settings or {}), device, None, channel_law, reward) as world:
         names = episode_range("test", seed, 0, episodes)
-        return playing.evaluate(world.twin(traffic), controller(world.scene), names, on_step)
+        watch = isolated_watcher(on_step) if on_step else lambda step: None
+        return playing.evaluate(world.twin(traffic), IsolatedController(world.scene, controller), names, watch)

@@ -27,6 +27,7 @@ from twin.action import Action, from_raw, raw_size
 from twin.beam_action import Bearings, beam_size, from_beams
 from twin.environment import Twin
 from twin.flat_state import flat_state
+from twin.isolation import isolated_observer
 from twin.metrics import Tally
 from twin.observation import Observation
 from twin.propagation import ChannelLaw
@@ -75,7 +76,7 @@ class Arena:
         self._resources = ExitStack()
         world = self._resources.enter_context(world_of(site, model, device, None, channel_law, reward))
         self._twin = Twin(world.scene, self._live(world) if traffic == "live" else self._recorded(world))
-        self._observe = observation or (lambda seen, scene: flat_state(seen, scene).clamp(-BOUND, BOUND))
+        self._observe = isolated_observer(observation) if observation else _bounded_state
         self._seen: Observation | None = Twin(world.scene, _EmptyRoads()).reset([Episode(split, 0, 0)])
         bound = np.inf if observation else BOUND
         self.observation_space = gymnasium.spaces.Box(-bound, bound, self._array(self._seen).shape[1:], np.float32)
@@ -141,7 +142,7 @@ class Arena:
         self._resources.close()
 
     def _array(self, seen: Observation) -> NDArray[np.float32]:
-        return torch.as_tensor(self._observe(seen, self._twin.scene)).numpy(force=True).astype(np.float32)
+        return self._observe(seen, self._twin.scene).numpy(force=True).astype(np.float32)
 
     def _action(self, outputs: NDArray, seen: Observation) -> Action:
         if outputs.shape != (self._count, *self.action_space.shape) or np.isnan(outputs).any():
@@ -150,6 +151,10 @@ class Arena:
         if self._raw:
             return from_raw(squashed, state.active_users, self._settings)
         return from_beams(state, Bearings.of(state.cascaded), squashed, self._settings).action
+
+
+def _bounded_state(observation: Observation, scene: Scene) -> Tensor:
+    return flat_state(observation, scene).clamp(-BOUND, BOUND)
 
 
 class _EmptyRoads:

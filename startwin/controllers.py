@@ -17,6 +17,7 @@ from startwin.user_code import load_named
 from startwin.world import World
 from sumo_networks.errors import InputError
 from twin.controller import Controller
+from twin.isolation import IsolatedController
 from twin.scene import Scene
 
 FIXED: dict[str, Callable[[Scene], Controller]] = {"no-surface": NoSurface, "random-phase": RandomPhase, "beams": Beams}
@@ -55,7 +56,7 @@ class Contender:
         if self.run:
             _require_same_size(self.run.config, config)
             controller = PolicyController(scene, self.run.load_policy().to(scene.device))
-        inner = controller or (NAMES.get(self.name) or _user_class(self.name))(scene)
+        inner = controller or (NAMES.get(self.name) or _users_own(self.name))(scene)
         steps = self.refine + config.optimiser.steps * (self.name == "lyapunov")
         if not steps:
             return inner
@@ -78,6 +79,7 @@ def _require_same_size(trained: Config, config: Config) -> None:
         )
 
 
-def _user_class(address: str) -> type[Controller]:
+def _users_own(address: str) -> Callable[[Scene], Controller]:
     kind = "subclass of startwin.Controller"
-    return load_named(address, kind, lambda found: isinstance(found, type) and issubclass(found, Controller))
+    theirs = load_named(address, kind, lambda found: isinstance(found, type) and issubclass(found, Controller))
+    return lambda scene: IsolatedController(scene, theirs)

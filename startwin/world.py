@@ -19,8 +19,9 @@ from startwin.user_code import load_named
 from sumo_networks.errors import InputError
 from sumo_networks.site import load_site
 from twin.environment import Twin
-from twin.propagation import ChannelLaw, checked_law
-from twin.reward import Reward, checked_reward
+from twin.isolation import isolated_law, isolated_reward
+from twin.propagation import ChannelLaw
+from twin.reward import Reward
 from twin.scene import Scene
 from twin.settings import TwinSettings
 
@@ -63,7 +64,7 @@ def world_of(
 ) -> Iterator[World]:
     """Any SUMO that the world starts is stopped on the way out."""
     site = load_site(site_name)
-    own = checked_law(channel_law) if channel_law else None, checked_reward(reward) if reward else None
+    own = isolated_law(channel_law) if channel_law else None, isolated_reward(reward) if reward else None
     scene = Scene(site, settings, usable_device(device), *own)
     with TrafficSources(site, settings.vehicles, settings.episode, sumo) as sources:
         yield World(scene, sources)

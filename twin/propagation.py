@@ -7,9 +7,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from sumo_networks.errors import InputError
 from twin.settings import SPEED_OF_LIGHT_MPS, ChannelSettings, TwinSettings
-from twin.tensors import constant, map_tensors
+from twin.tensors import constant
 
 DIRECT, FEEDER, AIR = 0, 1, 2
 
@@ -43,21 +42,6 @@ class Propagation:
 
 
 ChannelLaw = Callable[[Rays, TwinSettings], Propagation]
-
-
-def checked_law(law: ChannelLaw) -> ChannelLaw:
-    """A user's law, refused where its answer would spoil every result."""
-
-    def checked(rays: Rays, settings: TwinSettings) -> Propagation:
-        answer = law(rays, settings)
-        if not isinstance(answer, Propagation) or getattr(answer.loss_db, "shape", None) != rays.distance_m.shape:
-            raise InputError("A channel law must return a startwin.Propagation whose loss_db is shaped like the rays.")
-        answer = map_tensors(Tensor.float, answer)
-        if not ((answer.loss_db > -math.inf) & (answer.rician >= 0) & (answer.rician < math.inf)).all():
-            raise InputError("The channel law gave a loss that is no number, or a negative or infinite Rician factor.")
-        return answer
-
-    return checked
 
 
 def paper_law(rays: Rays, settings: TwinSettings) -> Propagation:

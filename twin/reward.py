@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
 
-from sumo_networks.errors import InputError
 from twin.link import secrecy_rate_bps
 from twin.queues import delay_slots
 from twin.settings import TwinSettings
@@ -30,23 +30,11 @@ class Scores:
     """[...]: of the UAV's move."""
 
     def mean(self, values: Tensor) -> Tensor:
-        """Over the active users: [..., users] -> [...]."""
-        return mean_over_active(values, self.active)
+        """Over the active users, whatever an empty seat holds: [..., users] -> [...]."""
+        return mean_over_active(torch.where(self.active, values, 0), self.active)
 
 
 Reward = Callable[[Scores, TwinSettings], Tensor]
-
-
-def checked_reward(reward: Reward) -> Reward:
-    """A user's reward, refused unless it is one number for each slot."""
-
-    def checked(scores: Scores, settings: TwinSettings) -> Tensor:
-        values = reward(scores, settings)
-        if not isinstance(values, Tensor) or values.dim() >= scores.rate_bps.dim():
-            raise InputError("A reward must return a tensor without the axis of users. See Scores.mean.")
-        return values.float().expand(scores.rate_bps.shape[:-1])
-
-    return checked
 
 
 def reaches(value: Tensor, threshold: float) -> Tensor:

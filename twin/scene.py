@@ -1,5 +1,6 @@
 """What stands still in an episode: the BS, the buildings, the airspace and the laws."""
 
+import copy
 from dataclasses import replace
 from functools import cache
 
@@ -8,6 +9,7 @@ import torch
 from torch import Tensor
 
 from bridge.blockage import Blockage
+from sumo_networks.buildings import Buildings
 from sumo_networks.errors import InputError
 from sumo_networks.site import Site, in_area
 from twin.airspace import Airspace, blocks
@@ -47,24 +49,42 @@ class Scene:
         self._law = channel_law or (paper_law if settings.channel.law == "paper" else standard_law)
         self._buildings = Blockage(site.buildings, self.device) if settings.channel.blockage == "buildings" else None
         self.airspace = Airspace(site, settings, self.device)
-        self.bs_xyz_m = torch.tensor([*site.info.bs_xy_m, settings.radio.bs_height_m], device=device)
+        self._bs_xyz_m = torch.tensor([*site.info.bs_xy_m, settings.radio.bs_height_m], device=device)
         if self._indoors(self.bs_xyz_m):
             raise InputError(
                 f"At {settings.radio.bs_height_m:g} m the BS's antenna is inside a building. "
                 "Raise radio.bs_height_m above the roof, or build the site with another --bs."
             )
-        self.uav_start_xyz_m = self._surface_start()
+        self._uav_start_xyz_m = self._surface_start()
+
+    @property
+    def bs_xyz_m(self) -> Tensor:
+        return self._bs_xyz_m.clone()
+
+    @property
+    def uav_start_xyz_m(self) -> Tensor:
+        return self._uav_start_xyz_m.clone()
+
+    def copy(self) -> "Scene":
+        """One that shares no public array or attribute with this one."""
+        scene, site = copy.copy(self), self.site
+        buildings = Buildings(**{name: values.copy() for name, values in vars(site.buildings).items()})
+        scene.site, scene.airspace = (
+            replace(site, buildings=buildings, lanes=site.lanes.copy()),
+            copy.copy(self.airspace),
+        )
+        return scene
 
     def paths(self, surface_xyz_m: Tensor, car_xyz_m: Tensor) -> Paths:
         """Every link, for each of some places of the surface. Shapes: [episodes, places, 3] and [episodes, cars, 3]."""
         settings, cars = self.settings, car_xyz_m.shape[1]
         kind, starts, ends = _layout(surface_xyz_m.shape[1], cars, self.device)
-        nodes = torch.cat([car_xyz_m, self.bs_xyz_m.expand(len(car_xyz_m), 1, 3), surface_xyz_m], dim=1)
+        nodes = torch.cat([car_xyz_m, self._bs_xyz_m.expand(len(car_xyz_m), 1, 3), surface_xyz_m], dim=1)
         start, end = nodes.index_select(1, starts), nodes.index_select(1, ends)
         offset_m = end - start
         distance_m = length(offset_m).clamp(min=1)
         blocked = blocks(self._buildings, start, end) if self._buildings else (kind == DIRECT).expand_as(distance_m)
-        rays = Rays(kind, start, end, distance_m, offset_m / distance_m.unsqueeze(-1), blocked)
+        rays = Rays(kind.clone(), start, end, distance_m, offset_m / distance_m.unsqueeze(-1), blocked)
         propagation = self._law(rays, settings)
         gain = gain_of(self._through_walls_db(rays) if settings.channel.wall_loss else propagation.loss_db)
         if settings.surface.element == "cosine":
