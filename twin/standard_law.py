@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from twin.propagation import DIRECT, Propagation, Rays
+from twin.propagation import DIRECT, FEEDER, Propagation, Rays
 from twin.settings import SPEED_OF_LIGHT_MPS, TwinSettings
 from twin.tensors import length
 
@@ -32,16 +32,16 @@ GROUND = {
 
 
 def ground_loss_db(
-    law: str, ground_m: Tensor, high_m: Tensor, low_m: Tensor, blocked: Tensor, carrier_ghz: float
+    law: str, ground_m: Tensor, station_m: Tensor, terminal_m: Tensor, blocked: Tensor, carrier_ghz: float
 ) -> Tensor:
-    """Between a station at `high_m` and a terminal at `low_m`, `ground_m` apart. All tensors broadcast."""
+    """Between a station and a terminal at these heights, `ground_m` apart. All tensors broadcast."""
     (at_1_m, slope), (blocked_at_1_m, blocked_slope, per_lg_f, per_metre) = GROUND[law][:2]
-    lg_f, rise = math.log10(carrier_ghz), (high_m - low_m).square()
+    lg_f, rise = math.log10(carrier_ghz), (station_m - terminal_m).square()
     lg_d = (ground_m.square() + rise).clamp(min=1).log10() / 2
-    breakpoint_m = 4e9 * carrier_ghz / SPEED_OF_LIGHT_MPS * (high_m - 1) * (low_m - 1)
+    breakpoint_m = 4e9 * carrier_ghz / SPEED_OF_LIGHT_MPS * (station_m - 1) * (terminal_m - 1)
     beyond = 40 * lg_d - (40 - slope) / 2 * (breakpoint_m.square() + rise).log10()
     clear_db = at_1_m + 20 * lg_f + torch.where(ground_m <= breakpoint_m, slope * lg_d, beyond)
-    blocked_db = blocked_at_1_m + per_lg_f * lg_f + blocked_slope * lg_d - per_metre * (low_m - 1.5)
+    blocked_db = blocked_at_1_m + per_lg_f * lg_f + blocked_slope * lg_d - per_metre * (terminal_m - 1.5)
     return torch.where(blocked, clear_db.maximum(blocked_db), clear_db)
 
 
@@ -54,22 +54,29 @@ def aerial_loss_db(distance_m: Tensor, height_m: Tensor, blocked: Tensor, carrie
 
 
 def standard_law(rays: Rays, settings: TwinSettings) -> Propagation:
-    """The aerial law for both hops of a surface above 22.5 m, else the ground law from the link's higher end.
+    """The aerial law for both hops of a surface above 22.5 m, else the ground law.
 
-    TR 36.777 covers the link between a BS and a UAV. Using it from the UAV to a car is our assumption, and so is the
-    ground law's decorrelation distance in the air.
+    Under the ground law, the surface is the BS's terminal and the cars' station.
+
+    TR 36.777 covers the link between a BS and a UAV. Using it from the UAV to a car is our assumption, and so are the
+    ground law's Rician factor and decorrelation distance in the air.
     """
     law = "uma" if settings.channel.law == "uma" else "umi"
     carrier_ghz, ground, blocked = settings.radio.carrier_ghz, GROUND[law], rays.blocked
     start_m, end_m = rays.start_xyz_m[..., 2], rays.end_xyz_m[..., 2]
     aerial = (rays.kind != DIRECT) & (start_m > AERIAL_FROM_M)
     ground_m = length((rays.end_xyz_m - rays.start_xyz_m)[..., :2])
-    low_m = start_m.minimum(end_m).clamp(min=1.001)  # An empty seat lies at the origin.
+    # The feeder runs from the surface to the BS, and every other link ends at its terminal.
+    station_m, terminal_m = (
+        torch.where(rays.kind == FEEDER, end_m, start_m),
+        torch.where(rays.kind == FEEDER, start_m, end_m),
+    )
+    terminal_m = terminal_m.clamp(min=1.001)  # An empty seat lies at the origin.
     return Propagation(
         loss_db=torch.where(
             aerial,
             aerial_loss_db(rays.distance_m, start_m, blocked, carrier_ghz),
-            ground_loss_db(law, ground_m, start_m.maximum(end_m), low_m, blocked, carrier_ghz),
+            ground_loss_db(law, ground_m, station_m, terminal_m, blocked, carrier_ghz),
         ),
         rician=CLEAR_RICIAN * ~blocked,
         shadowing_db=torch.where(

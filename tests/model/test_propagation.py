@@ -87,6 +87,13 @@ def test_the_preset_uses_each_law_and_the_cosine_pattern():
     assert config_of({"preset": "3gpp"}).surface.elements == 1024
 
 
+def test_a_low_surface_is_the_terminal_of_its_feeder():
+    """A building of 26 m stands between the two."""
+    paths = paths_of({}, (40, 335, 20), [(40, 340, 1.5)])
+    assert paths.by_kind(paths.rays.blocked).feeder.item()
+    assert paths.by_kind(paths.propagation.loss_db).feeder.item() == pytest.approx(103.95, abs=0.01)
+
+
 def test_wall_loss_adds_to_free_space_and_heeds_heights():
     """Due south of the BS, the ray passes through 64 m of a building that is 10 m tall."""
     cars = [(40, 160, 1.5), (140, 245, 1.5)]
