@@ -41,6 +41,7 @@ METRICS = MAIN_METRICS | {
     "fairness": Metric("Fairness", "Jain", 3),
     "secrecy_kbit_per_j": Metric("Secrecy efficiency", "kbit/J", 1),
     "surface_share": Metric("Power by the surface", "share", 3),
+    "speed_mps": Metric("Cars' speed", "m/s", 1),
 }
 
 

@@ -14,7 +14,7 @@ from twin.packets import delay_percentiles
 from twin.reward import score
 from twin.scene import Scene
 from twin.slot import dwell_of
-from twin.tensors import squared_magnitude
+from twin.tensors import length, squared_magnitude
 
 Metrics = dict[str, NDArray[np.float64]]
 """One value an episode for each metric. Those that average over users are NaN where no user was ever seated."""
@@ -35,16 +35,18 @@ class Tally:
         truth, service, action = step.truth, step.service, step.action
         of_users = (service.rate_bps, service.leak_bps, truth.queue, step.arrivals, service.backlog, action.power_w)
         of_cars = (truth.active, truth.reflect_side, truth.channels.direct, step.reflected)
-        self._pending.append((*of_users, *of_cars, action.beta, step.energy_j))
+        of_moves = (truth.vehicle_xyz_m, truth.last_vehicle_xyz_m, truth.was_active)
+        self._pending.append((*of_users, *of_cars, *of_moves, action.beta, step.energy_j))
         self.slots += 1
         if len(self._pending) == SLOTS_AT_ONCE:
             self._fold()
 
     def _fold(self) -> None:
         settings, users = self._scene.settings, self._scene.settings.vehicles.users
-        rate, leak, queue, arrivals, backlog, power_w, seated, side, direct, reflected, beta, energy_j = map(
-            torch.stack, zip(*self._pending, strict=True)
-        )
+        stacked = map(torch.stack, zip(*self._pending, strict=True))
+        rate, leak, queue, arrivals, backlog, power_w, seated, side, direct, reflected, *rest = stacked
+        xyz_m, last_xyz_m, was_seated, beta, energy_j = rest
+        stayed = seated & was_seated
         active = seated[..., :users]
         scores = score(rate, leak, queue, active, energy_j, settings)
         by_surface = squared_magnitude(own_side(reflected, side))
@@ -64,6 +66,7 @@ class Tally:
         }
         terms = {name: values * active for name, values in of_users.items()}
         terms |= {"energy_j": energy_j, "reward": self._scene.reward(scores, settings), "seats": seated.sum(dim=-1)}
+        terms |= {"stayed": stayed, "driven_m": length(xyz_m - last_xyz_m) * stayed}
         for name, values in terms.items():
             self._sums[name] = self._sums.get(name, 0) + values.sum(dim=0, dtype=torch.float64)
         self._queues.append(torch.stack([arrivals, backlog]))
@@ -89,6 +92,7 @@ class Tally:
                 "secrecy_kbit_per_j": secret_bits / 1e3 / (total["energy_j"] + total["transmit_j"]),
                 "surface_share": total["surface_share"] / total["seated"],
                 "active_share": total["seats"] / (self.slots * settings.vehicles.seats),
+                "speed_mps": total["driven_m"] / (total["stayed"] * settings.episode.slot_s),
             }
 
     def metrics(self) -> Metrics:
