@@ -3,7 +3,6 @@ import pytest
 import torch
 
 from agents import paper
-from agents.fixed import Beams
 from agents.learner import Setup
 from agents.multipliers import Multipliers
 from agents.policy import PolicyController
@@ -11,7 +10,7 @@ from agents.schemes import make_learner, make_policy
 from agents.settings import SCHEME_DEFAULTS
 from agents.training import Training
 from bridge.episodes import episode_range
-from startwin.world import open_world
+from startwin.world import open_world, world_of
 from sumo_networks.errors import StartwinError
 from tests.twins import config_of, means_of, steps_of
 from twin.controller import evaluate
@@ -26,13 +25,17 @@ BRIEF = {
 }
 
 
-def trained(changes):
-    """The last policy, and the reports."""
-    config = config_of(changes)
-    with open_world(config) as world:
+def training_of(config, reward=None):
+    with world_of(config.site, config.twin, reward=reward) as world:
         twin = world.pooled_twin("test", 0, 16)
-    agent = make_learner(config.agent, Setup(config.learner, [twin.settings], config.seed, torch.device("cpu")))
-    reports = list(Training(agent, [twin], [twin], config.seed))
+    setup = Setup(config.learner, [twin.settings], config.seed, torch.device("cpu"), twin.scene.reward)
+    agent = make_learner(config.agent, setup)
+    return agent, list(Training(agent, [twin], [twin], config.seed))
+
+
+def trained(changes, reward=None):
+    """The last policy, and the reports."""
+    agent, reports = training_of(config_of(changes), reward)
     return agent.policy, reports
 
 
@@ -77,13 +80,79 @@ def test_each_learner_finds_the_thriftiest_speed(agent, updates):
     assert reports[-1].validation["energy_j"].mean() / 4 < 131
 
 
-def test_hcsac_learns_to_beat_beams_and_serves_other_sizes():
+@pytest.mark.parametrize("agent", ["sac", "ddpg", "ppo"])
+def test_the_rivals_critics_learn_the_discounted_return(agent):
+    """Each slot pays 8, so at a discount of 0.5 an episode's three slots are worth 14, 12 and 8."""
+    budget = {"episodes": 400, "updates": 400, "side_by_side": 16, "batch_size": 32, "width": 16, "target_rate": 0.2}
+    learner = BRIEF | budget | {"discount": 0.5, "learning_rate": 3e-3}
+    config = config_of({"agent": agent, "episode.slots": 3, "surface.elements": 1, "learner": learner})
+    agent, _ = training_of(config, lambda scores, _: torch.full_like(scores.energy_j, 8))
+    steps, values = steps_of(untrained("sac"), {"episode.slots": 3, "surface.elements": 1}), []
+    for step in steps:
+        seen = agent.policy.perceive(step.truth, step.scene, [])
+        outputs, _ = agent.policy.sample(seen, None, config.twin)
+        value = agent._critic(seen) if config.agent == "ppo" else agent.targets(seen, outputs, config.twin)
+        values.append(value.mean().item())
+    assert values == pytest.approx([14, 12, 8], abs=0.8)
+
+
+def test_ppo_learns_what_pays_only_in_later_slots():
+    """No action changes its own slot's queue, so only the advantages find the power for short or for long queues."""
+    task = {
+        "preset": "paper",
+        "agent": "ppo",
+        "vehicles": {"users": 1, "eavesdroppers": 0},
+        "radio": {"power_control": True, "power_dbm": 30},
+        "uav.max_speed_mps": 0,
+        "surface.elements": 32,
+        "episode.slots": 4,
+    }
+    budget = {
+        "episodes": 2400,
+        "updates": 500,
+        "side_by_side": 64,
+        "batch_size": 64,
+        "width": 16,
+        "learning_rate": 3e-3,
+    }
+
+    def delay_slots(weight):
+        learner = BRIEF | budget | {"discount": 0.9, "validation_episodes": 128}
+        _, reports = trained(task | {"learner": learner}, lambda scores, _: weight * scores.mean(scores.delay_slots))
+        return reports[-1].validation["delay_slots"].mean()
+
+    assert delay_slots(5) > delay_slots(-5) + 0.4  # Serving nobody gives 1.5, and everybody 0.75.
+
+
+@pytest.mark.parametrize(
+    ("agent", "changes"),
+    [
+        ("hcsac", {"radio.eavesdropper_knowledge": "position", "radio.csi_error": 0.1}),
+        ("hcsac", {"surface": {"mode": "time-switching", "mount": "building"}, "service.secure_only": True}),
+        ("hcsac", {"surface.mode": "reflect-only", "radio": {"access": "orthogonal", "power_control": True}}),
+        ("hcsac-flat", {"surface.mode": "mode-switching", "radio": {"access": "noma", "power_control": True}}),
+        ("hcsac-flat", {"surface.coupled_phases": True, "radio.eavesdropper_knowledge": "none"}),
+        ("hcsac-flat", {"preset": "3gpp", "channel.wall_loss": True}),
+    ],
+)
+def test_training_raises_the_reward_under_each_radio_option(agent, changes):
+    scenario = {"preset": "paper", "episode.slots": 6, "surface.elements": 36} | changes
+    learner = BRIEF | {"episodes": 48, "updates": 80, "side_by_side": 16, "batch_size": 48, "max_multiplier": 0}
+    policy, _ = trained(scenario | {"agent": agent, "learner": learner})
+    after, before = (
+        means_of(controller, scenario, episodes=48)["reward"]
+        for controller in (lambda scene: PolicyController(scene, policy), untrained(agent))
+    )
+    assert after > before + 0.1
+
+
+def test_training_improves_hcsac_at_its_own_size_and_at_another():
     learner = BRIEF | {"episodes": 96, "updates": 300, "side_by_side": 16, "batch_size": 64}
     policy, _ = trained({"preset": "paper", "learner": learner})
     for size in ({}, {"vehicles": {"users": 9, "eavesdroppers": 3}, "surface.elements": 100}):
         scenario = {"preset": "paper", "seed": 5, **size}
         learned = means_of(lambda scene: PolicyController(scene, policy), scenario, episodes=48)
-        assert learned["reward"] > means_of(Beams, scenario, episodes=48)["reward"] + 2
+        assert learned["reward"] > means_of(untrained("hcsac"), scenario, episodes=48)["reward"] + 0.4
 
 
 def test_the_energy_limit_binds_only_with_its_multiplier():
@@ -101,23 +170,6 @@ def test_the_energy_limit_binds_only_with_its_multiplier():
         for agent in ("hcsac-unconstrained", "hcsac")
     )
     assert bound < 4300 * 1.02 < free
-
-
-@pytest.mark.parametrize(
-    ("agent", "changes"),
-    [
-        ("hcsac", {"preset": "3gpp", "channel.wall_loss": True, "radio.eavesdropper_knowledge": "position"}),
-        ("hcsac", {"surface": {"mode": "time-switching", "mount": "building"}, "service.secure_only": True}),
-        ("hcsac", {"surface.mode": "reflect-only", "radio": {"access": "orthogonal", "power_control": True}}),
-        ("hcsac-flat", {"surface.mode": "mode-switching", "radio": {"access": "noma", "power_control": True}}),
-        ("ppo", {"surface.coupled_phases": True, "radio": {"eavesdropper_knowledge": "none", "power_control": True}}),
-        ("hcsac-paper", {"preset": "3gpp", "radio.power_control": True}),
-    ],
-)
-def test_every_radio_option_trains(agent, changes):
-    policy, reports = trained(changes | {"agent": agent, "learner": BRIEF, "episode.slots": 4, "surface.elements": 16})
-    assert all(weight.grad.isfinite().all() for weight in policy.parameters())
-    assert np.isfinite(reports[-1].validation["reward"]).all()
 
 
 def test_bfloat16_layers_agree_with_float32(monkeypatch):

@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pytest
@@ -16,7 +17,7 @@ from agents.policy import PolicyController
 from agents.refine import Refined
 from agents.schemes import make_policy
 from bridge.episodes import episode_range
-from tests.twins import Erratic, config_of, steps_of, tally_of, twin_of
+from tests.twins import Erratic, config_of, means_of, steps_of, tally_of, twin_of
 from twin.draws import Draws
 from twin.packets import delay_percentiles
 from twin.settings import RadioSettings, SurfaceSettings
@@ -217,3 +218,29 @@ def test_a_controller_that_serves_nobody_has_long_delays_and_no_fairness():
     assert metrics["delay_p50_slots"].mean() == pytest.approx(15.5, abs=1)
     assert np.isnan(metrics["fairness"]).all()
     assert (metrics["surface_share"] == 0).all()
+
+
+@pytest.mark.parametrize(
+    ("better", "worse"),
+    [
+        *(({}, {"surface.mode": mode}) for mode in MODES[1:]),
+        ({}, {"surface.coupled_phases": True}),
+        ({"surface.phase_bits": 2}, {"surface.phase_bits": 1}),
+        ({}, {"radio.csi_error": 1}),
+        ({}, {"radio.eavesdropper_knowledge": "position"}),
+        ({"radio.eavesdropper_knowledge": "position"}, {"radio.eavesdropper_knowledge": "none"}),
+        ({"radio.access": "noma"}, {}),
+        ({"radio.access": "orthogonal"}, {}),
+        ({}, {"service.secure_only": True}),
+        ({"surface.mount": "building"}, {}),
+    ],
+    ids=str,
+)
+def test_less_freedom_less_knowledge_or_more_interference_costs_an_optimiser_reward(better, worse):
+    assert refined_reward(*better.items()) > refined_reward(*worse.items())
+
+
+@cache
+def refined_reward(*changes):
+    scenario = {"preset": "paper", "episode.slots": 6} | dict(changes)
+    return means_of(lambda scene: Refined(Beams(scene), 8, config_of().optimiser), scenario, episodes=48)["reward"]
