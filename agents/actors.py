@@ -49,7 +49,7 @@ class BeamPolicy(Policy):
         """Sample with `generator`, or act deterministically without one."""
 
 
-def high_level_gaussian(outputs: Tensor, situation: Situation) -> tuple[Tensor, Tensor]:
+def high_level_gaussian(outputs: Tensor, situation: Situation, settings: TwinSettings) -> tuple[Tensor, Tensor]:
     """Means and spreads, [batch, 3] each, of the move and beta, from outputs [batch, cars, HIGH_OUTPUTS].
 
     The network says what each car's link is worth, and each probe is scored by what would change there. So the move
@@ -58,7 +58,9 @@ def high_level_gaussian(outputs: Tensor, situation: Situation) -> tuple[Tensor, 
     places, (worths, rest) = situation.outlook.places, outputs.split_with_sizes([PLACE_FEATURES, 4], dim=-1)
     worths = torch.add(constant((0.0,) * (PLACE_FEATURES - 1) + (PROSPECT_PRIOR,), outputs.device), worths, alpha=24)
     changes = (places - places.mean(dim=1, keepdim=True)).flatten(-2)
-    scores = torch.bmm(changes, worths.reshape(len(outputs), -1, 1)).squeeze(-1) / outputs.shape[-2]
+    scores = torch.bmm(changes, worths.reshape(len(outputs), -1, 1)).squeeze(-1) / (
+        outputs.shape[-2] * settings.episode.slot_units
+    )
     # Their spread is bounded, since a saturated softmax learns nothing.
     scores = scores * (1 + scores.square().mean(dim=-1, keepdim=True) / 4).rsqrt()
     reflect, transmit, _ = torch.bmm(situation.groups.means, rest).unbind(dim=-2)

@@ -12,7 +12,7 @@ from twin.action import LOGIT_SCALE
 from twin.beam_action import Bearings
 from twin.flat_state import log_snr
 from twin.observation import Observation
-from twin.queues import delay_slots
+from twin.queues import delay_units
 from twin.scene import Scene
 from twin.settings import TwinSettings
 from twin.slot import Reception, SlotState
@@ -59,7 +59,7 @@ def digest(observation: Observation, scene: Scene) -> Situation:
     same_side = state.reflect_side.unsqueeze(-2) == state.reflect_side.unsqueeze(-1)
     side_users = same_side * is_user.unsqueeze(-2)
     side_overlap, spy_overlap = overlap * side_users, overlap * is_spy.unsqueeze(-2)
-    delay = torch.constant_pad_nd(delay_slots(state.queue, settings.service), (0, settings.vehicles.eavesdroppers))
+    delay = torch.constant_pad_nd(delay_units(state.queue, settings), (0, settings.vehicles.eavesdroppers))
     delay = delay.clamp(max=40)
     cars = [
         direct_snr,
@@ -79,13 +79,17 @@ def digest(observation: Observation, scene: Scene) -> Situation:
         delay.log1p() / 2,
     ]
 
-    car_xyz_m, budget_j = observation.next_vehicle_xyz_m, settings.slot_energy_limit_j
+    car_xyz_m, budget_j, units = (
+        observation.next_vehicle_xyz_m,
+        settings.slot_energy_limit_j,
+        settings.episode.slot_units,
+    )
     outlook, next_direct = look_around(observation.uav_xyz_m, car_xyz_m, state, scene)
     steady = [
         *next_direct,
-        length(car_xyz_m - observation.vehicle_xyz_m).clamp(max=30) / 10,
-        torch.full_like(seated, min(slots_left, 30) / 15 - 1),
-        (observation.energy_used_j[:, None] / (5 * budget_j) - observation.slot / 5).tanh(),
+        length(car_xyz_m - observation.vehicle_xyz_m).clamp(max=30 * units) / (10 * units),
+        torch.full_like(seated, min(slots_left * units, 30) / 15 - 1),
+        (observation.energy_used_j[:, None] / (5 * budget_j / units) - observation.slot * units / 5).tanh(),
         is_user,
         is_spy,
         (seated / 6).log() / 4,  # Small, since its weights stay random if the number never varies.

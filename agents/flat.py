@@ -35,7 +35,7 @@ class FlatPolicy(BeamPolicy):
         high, beams, power, pooled = outputs.split([HIGH_OUTPUTS, 2, 2, 4], dim=-1)
         pooled = over_users(pooled, situation) + constant((0.0, 0.0, LEVEL_PRIOR, 0.0), outputs.device)
         focus_and_level = pooled.view(-1, 2, 2)[:, : 1 + settings.radio.power_control]
-        high = torch.stack(high_level_gaussian(high, situation), dim=-1)
+        high = torch.stack(high_level_gaussian(high, situation, settings), dim=-1)
         mean, spread = torch.cat([high, beams, power[:, : settings.vehicles.users], focus_and_level], dim=1).unbind(-1)
         return mean, spread
 

@@ -7,14 +7,15 @@ from torch import Tensor
 
 from twin.channel import Links
 from twin.observation import Observation
-from twin.queues import delay_slots
+from twin.queues import delay_units
 from twin.scene import Scene
 from twin.settings import TwinSettings
 from twin.slot import SlotState
 from twin.tensors import length, mean_over_active
 from twin.uav import flight_energy_j
 
-BEARINGS, HORIZON_SLOTS, DISCOUNT = 16, 8, 0.8
+BEARINGS, HORIZON, DISCOUNT = 16, 8, 0.8
+"""The horizon and the discount are in units of `episode.planning_s`."""
 SNR_WEIGHT, QUEUE_WEIGHT, WORTH = 15.0, 0.1, 1.5
 SPEEDS = 41
 
@@ -24,12 +25,12 @@ def capacity(gain: Links, state: SlotState, settings: TwinSettings) -> Tensor:
     users, radio = settings.vehicles.users, settings.radio
     beams = gain.feeder[..., None] * gain.air[..., :users] * (settings.surface.elements**2 / users)
     snr = (gain.direct[:, None, :users] + beams) * (SNR_WEIGHT * radio.power_over_noise)
-    urgency = 1 + QUEUE_WEIGHT * delay_slots(state.queue, settings.service).clamp(max=40)
+    urgency = 1 + QUEUE_WEIGHT * delay_units(state.queue, settings).clamp(max=40)
     return mean_over_active(urgency[:, None] * snr.log1p(), state.active_users[:, None])
 
 
 class FlightPlan:
-    """Each slot, weighs flying straight for a few slots and then staying, against circling at the thriftiest speed."""
+    """Weighs flying straight for a few seconds and then staying, against circling at the thriftiest speed."""
 
     def __init__(self, scene: Scene) -> None:
         self._scene, settings = scene, scene.settings
@@ -38,18 +39,22 @@ class FlightPlan:
         self._lengths_m = torch.linspace(0, settings.max_move_m, SPEEDS, device=scene.device)
         self._energies_j = flight_energy_j(self._lengths_m[:, None], settings)
         self._thrifty_m = self._lengths_m[self._energies_j.argmin()]
-        reach_m = torch.arange(1, HORIZON_SLOTS + 1, device=scene.device) * settings.max_move_m
-        self._offsets_m = self._headings[:, None] * torch.cat([self._thrifty_m[None], reach_m])[:, None]
+        leg_units = max(1.0, settings.episode.slot_units)
+        self._leg_slots = leg_units / settings.episode.slot_units
+        self._legs, self._discount = math.ceil(HORIZON / leg_units), DISCOUNT**leg_units
+        reach_m = torch.arange(1, self._legs + 1, device=scene.device) * settings.max_move_m
+        reach_m = torch.cat([self._thrifty_m[None], reach_m]) * self._leg_slots
+        self._offsets_m = self._headings[:, None] * reach_m[:, None]
 
     def move_m(self, observation: Observation) -> Tensor:
         settings = self._scene.settings
         worth = self._worth(observation)
         slots_left = settings.episode.slots - 1 - observation.slot
-        ahead = torch.arange(3 * HORIZON_SLOTS, device=worth.device)
-        weights = DISCOUNT**ahead * (ahead < slots_left)
-        from_then_on = weights.flip(0).cumsum(0).flip(0)[:HORIZON_SLOTS]
-        on_the_way = (worth[..., 1:] * weights[:HORIZON_SLOTS]).cumsum(dim=-1)
-        flying = (on_the_way + worth[..., 1:] * (from_then_on - weights[:HORIZON_SLOTS])).amax(dim=-1)
+        ahead = torch.arange(3 * self._legs, device=worth.device)
+        weights = self._discount**ahead * (ahead < slots_left / self._leg_slots)
+        from_then_on = weights.flip(0).cumsum(0).flip(0)[: self._legs]
+        on_the_way = (worth[..., 1:] * weights[: self._legs]).cumsum(dim=-1)
+        flying = (on_the_way + worth[..., 1:] * (from_then_on - weights[: self._legs])).amax(dim=-1)
         circling = worth[..., 0] * from_then_on[0] + settings.reward.energy * (
             self._energies_j[-1] - self._energies_j.min()
         )

@@ -97,8 +97,8 @@ class HcSac(Learner):
         reception = receive(state, options.beta, options.phases, settings) if batch.truth else decision.reception
         service = share_out(reception, options.power_w / settings.radio.power_w, state.queue, settings)
         after, energy_j = aftermath(situation, options.move_m, settings)
-        worth: Worth = self._targets(after, users)
-        forecast = Forecast(self.learner.discount * worth.forecast.weights.detach().mean(dim=0))
+        worth: Worth = self._targets(after, settings)
+        forecast = replace(worth.forecast, weights=self.learner.discount * worth.forecast.weights.detach().mean(dim=0))
 
         def value(service: Service, indicator: Indicator = reaches) -> Tensor:
             rates = service.rate_bps, service.leak_bps
@@ -115,7 +115,7 @@ class HcSac(Learner):
                 shares = Objective(state, multipliers, forecast, settings).best_shares(sharing)
                 target = value(share_out(sharing, shares, state.queue, settings)).maximum(exact.amax(dim=0))
             target = target + entropy  # Eq. 57.
-        estimates = self._critics(batch.before, users).with_backlog(batch.backlog, multipliers, settings)
+        estimates = self._critics(batch.before, settings).with_backlog(batch.backlog, multipliers, settings)
         errors = estimates + self._critics.luck(situation) - target
         critic_loss = (errors * batch.before.goes_on).square().mean()  # Eq. 58.
         self._critic_descent.step(critic_loss, progress)
@@ -123,7 +123,12 @@ class HcSac(Learner):
         # Eq. 59. Each option follows the smoothed reward, and the choice between them the exact one.
         attention = LEAST_ATTENTION + (1 - 2 * LEAST_ATTENTION) * chances.detach()
         smooth = value(service, smooth_indicator(SHARPNESS * (progress * math.log(SHARPENING)).exp()))
-        hope = OPTIMISM * after.goes_on * mean_over_active(after.features[:, :users, -1], state.active_users)
+        hope = (
+            OPTIMISM
+            / settings.episode.slot_units
+            * after.goes_on
+            * mean_over_active(after.features[:, :users, -1], state.active_users)
+        )
         actor_loss = -((attention * smooth + (chances - chances.detach()) * exact).sum(dim=0) + entropy + hope).mean()
         self._actor_descent.step(actor_loss + _forecast_loss(decision, forecast, state, settings), progress)
         self._temperatures.tune(decision.log_probs, progress)
@@ -137,4 +142,5 @@ def _forecast_loss(decision: Decision, critics: Forecast, state: SlotState, sett
         return 0.0
     delay = delay_slots(state.queue, settings.service)
     delays = torch.stack([delay, 0.3 * delay])
-    return FORECAST_WEIGHT * nn.functional.smooth_l1_loss(decision.forecast(delays), critics(delays))
+    scale = settings.episode.slot_units**2
+    return FORECAST_WEIGHT * nn.functional.smooth_l1_loss(scale * decision.forecast(delays), scale * critics(delays))

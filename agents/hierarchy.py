@@ -85,7 +85,9 @@ class HierarchicalPolicy(BeamPolicy):
 
     def _draft(self, situation: Situation, generator: torch.Generator | None, settings: TwinSettings) -> _Draft:
         state, groups, features, users = situation.state, situation.groups, situation.features, settings.vehicles.users
-        high, high_log_prob = squash(high_level_gaussian(self.high(features, groups)[0][0], situation), generator)
+        high, high_log_prob = squash(
+            high_level_gaussian(self.high(features, groups)[0][0], situation, settings), generator
+        )
         move_m, beta = to_move_m(high[:, :2], settings), to_beta(high[:, 2])
         if self.frozen == "path":
             move_m = constant((FIXED_PATH_MPS * settings.episode.slot_s, 0.0), beta.device).expand_as(move_m)
@@ -95,8 +97,8 @@ class HierarchicalPolicy(BeamPolicy):
         own_share = groups.sides @ torch.stack([beta, 1 - beta], dim=-1)[..., None]
         outputs, hidden = self.low_beams(torch.cat([features, 2 * own_share - 1], dim=-1), groups)
         weights, beam_log_prob = squash((outputs[0, ..., 0], outputs[0, ..., 1]), generator)
-        forecast = Forecast.of(outputs[0, :, :users, 3:], situation.goes_on)
-        objective = Objective(state, self.multipliers, Forecast(forecast.weights.detach()), settings)
+        forecast = Forecast.of(outputs[0, :, :users, 3:], situation.goes_on, settings)
+        objective = Objective(state, self.multipliers, replace(forecast, weights=forecast.weights.detach()), settings)
         leader = self._leader(situation, objective)
         beta, phases = self._surfaces(situation, beta, weights, leader, outputs[0, ..., 2].tanh(), settings)
         reception = receive(state, beta, phases, settings)

@@ -26,7 +26,7 @@ Waiting = Callable[[Tensor], Tensor]
 
 def drift(state: SlotState, slots_left: int, weight: float, settings: TwinSettings) -> Waiting:
     """Lyapunov's drift: a backlog costs its delay in each slot that it lasts, and a long one is likely to last long."""
-    least_slots = 1 + weight * delay_slots(state.queue, settings.service)
+    least_slots = max(1, 1 / settings.episode.slot_units) + weight * delay_slots(state.queue, settings.service)
     return lambda delay: delay * least_slots.add(delay, alpha=weight).clamp(max=slots_left)
 
 
@@ -36,16 +36,20 @@ class Forecast:
 
     weights: Tensor
     """[..., users, FORECAST_TERMS], never negative."""
+    slot_units: float
+    """The terms are functions of the delay in units of `episode.planning_s`."""
 
     @classmethod
-    def of(cls, outputs: Tensor, goes_on: Tensor) -> "Forecast":
+    def of(cls, outputs: Tensor, goes_on: Tensor, settings: TwinSettings) -> "Forecast":
         """From a network's outputs, [..., batch, users, FORECAST_TERMS]. Nothing waits after the last slot."""
-        scales = constant((3.0, 4.0, 0.2), outputs.device) * goes_on[:, None, None]
-        return cls(torch.nn.functional.softplus(3 * outputs) * scales)
+        units = settings.episode.slot_units
+        scales = constant((3.0 / units, 4.0 / units**2, 0.2), outputs.device) * goes_on[:, None, None]
+        return cls(torch.nn.functional.softplus(3 * outputs) * scales, units)
 
     def __call__(self, delay: Tensor) -> Tensor:
-        linear, concave, convex = self.weights.unbind(dim=-1)
-        return (linear.addcmul(convex, delay.clamp(max=40)) * delay).addcmul(concave, delay.log1p())
+        (linear, concave, convex), units = self.weights.unbind(dim=-1), self.slot_units
+        in_units = delay if units == 1 else delay * units
+        return (linear.addcmul(convex, delay.clamp(max=40 / units)) * delay).addcmul(concave, in_units.log1p())
 
 
 def goal_shares(reception: Reception, queue: Tensor, settings: TwinSettings) -> Tensor:

@@ -18,9 +18,10 @@ PLACE_FEATURES = 8
 _BEARINGS = tuple((math.cos(turn * math.pi / 4), math.sin(turn * math.pi / 4)) for turn in range(8))
 PROBES = ((0.0, 0.0), *_BEARINGS)
 """Where the UAV could be in the next slot, as shares of its longest move: staying put, then eight bearings."""
-FURTHER = tuple((slots * east, slots * north) for slots in (4, 9) for east, north in _BEARINGS)
+FURTHER = tuple((units * east, units * north) for units in (4, 9) for east, north in _BEARINGS)
+"""Further places, by the time of flight to them in units of `episode.planning_s`."""
 PATIENCE = 0.92
-"""The discount for each slot of the way to a further place."""
+"""The discount for each unit of the way to a further place."""
 PROBE_BLUR = 0.3
 LENGTH_SCALE_M = 200.0
 
@@ -46,12 +47,13 @@ def probe_weights(move_m: Tensor, settings: TwinSettings) -> Tensor:
 def look_around(uav_xyz_m: Tensor, car_xyz_m: Tensor, state: SlotState, scene: Scene) -> tuple[Outlook, list[Tensor]]:
     """The outlook, and three features of each car's direct link.
 
-    A street corner is a local optimum, so each probe also tells of the best capacity within a few slots' flight.
+    A street corner is a local optimum, so each probe also tells of the best capacity within a few seconds' flight.
     """
     settings, airspace, count = scene.settings, scene.airspace, len(PROBES)
     uav_xyz_m, reach_m, power = uav_xyz_m[:, None], max(settings.max_move_m, 1e-9), settings.radio.power_over_noise
     probes = airspace.fly(uav_xyz_m, constant(PROBES, scene.device) * reach_m)
-    further = airspace.within_area(uav_xyz_m, constant(FURTHER, scene.device) * reach_m)
+    unit_m = reach_m / settings.episode.slot_units
+    further = airspace.within_area(uav_xyz_m, constant(FURTHER, scene.device) * unit_m)
     paths = scene.paths(torch.cat([probes, further], dim=1), car_xyz_m)
     gain, blocked, distance = map(paths.by_place, (paths.gain, paths.rays.blocked, paths.rays.distance_m))
     normal = panel_normal(settings.surface.yaw_deg, scene.device)
@@ -59,7 +61,7 @@ def look_around(uav_xyz_m: Tensor, car_xyz_m: Tensor, state: SlotState, scene: S
 
     near, far = capacity(gain, state, settings).split_with_sizes([count, len(FURTHER)], dim=1)
     far = far.masked_fill(airspace.crosses_tower(uav_xyz_m, further), 0)
-    discounts = (length(probes[:, :, None] - further[:, None]) * (math.log(PATIENCE) / reach_m)).exp()
+    discounts = (length(probes[:, :, None] - further[:, None]) * (math.log(PATIENCE) / unit_m)).exp()
     prospect = near + (discounts * (far[:, None] - near[..., None])).amax(dim=-1).relu()
 
     feeder = gain.feeder[:, :count, None]

@@ -48,11 +48,12 @@ class Critics(nn.Module):
         self.luck_network = CarNetwork(LUCK.stop - LUCK.start, width, 1, 1, generator)
         self.network = CarNetwork(AFTER_FEATURES, width, 2, 1 + FORECAST_TERMS, generator, copies=2)
 
-    def forward(self, after: Aftermath, users: int) -> Worth:
+    def forward(self, after: Aftermath, settings: TwinSettings) -> Worth:
         """Zero after the last slot, where eq. 57 would bootstrap."""
+        users = settings.vehicles.users
         outputs, active = self.network(after.features, after.groups)[0][:, :, :users], after.groups.users[:, :users, 0]
-        level = VALUE_SCALE * after.goes_on * mean_over_active(outputs[..., 0], active)
-        return Worth(level, Forecast.of(outputs[..., 1:], after.goes_on), active)
+        level = VALUE_SCALE / settings.episode.slot_units * after.goes_on * mean_over_active(outputs[..., 0], active)
+        return Worth(level, Forecast.of(outputs[..., 1:], after.goes_on, settings), active)
 
     def luck(self, situation: Situation) -> Tensor:
         """The part of a slot's reward that the direct links explain: [batch].

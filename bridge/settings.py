@@ -1,10 +1,13 @@
 """Settings of the cars and of the episode's clock."""
 
+import math
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from sumo_networks.schema import Schema
+
+DEFAULT_SPEEDS_MPS = (6.0, 22.0)
 
 
 def _as_patterns(value: Any) -> Any:
@@ -23,10 +26,12 @@ class VehicleSettings(Schema):
     """Seats for passive eavesdroppers, E."""
     height_m: float = Field(1.5, ge=0, le=20)
     """Height of a car's antenna."""
-    min_speed_mps: float = Field(6.0, gt=0, le=70)
+    min_speed_mps: float = Field(DEFAULT_SPEEDS_MPS[0], gt=0, le=70)
     """Generated cars draw their top speed between this and `max_speed_mps`."""
-    max_speed_mps: float = Field(22.0, gt=0, le=70)
-    """The highest top speed of a generated car. The road's limit still applies."""
+    max_speed_mps: float = Field(DEFAULT_SPEEDS_MPS[1], gt=0, le=70)
+    """The highest top speed of a generated car."""
+    obey_limits: bool = True
+    """Whether generated cars keep to the roads' speed limits. By default they do only at the default speeds."""
     cars: int | None = Field(None, ge=1, le=5000)
     """Cars in generated traffic. By default the site's number, or three for each seat if that is more."""
     user_ids: Patterns = ()
@@ -55,9 +60,12 @@ class VehicleSettings(Schema):
         return [self.user_ids, self.user_types, self.eavesdropper_ids, self.eavesdropper_types]
 
     @property
+    def has_default_speeds(self) -> bool:
+        return (self.min_speed_mps, self.max_speed_mps) == DEFAULT_SPEEDS_MPS
+
+    @property
     def shapes_generated_traffic(self) -> bool:
-        names = ("cars", "min_speed_mps", "max_speed_mps")
-        return any(getattr(self, name) != type(self).model_fields[name].default for name in names)
+        return self.cars is not None or not self.has_default_speeds
 
 
 class EpisodeSettings(Schema):
@@ -67,3 +75,18 @@ class EpisodeSettings(Schema):
     """Length of a slot."""
     warm_up_s: float = Field(60.0, ge=1, le=3600)
     """How long generated traffic runs before the first slot."""
+    planning_s: float = Field(1.0, ge=0.01, le=10)
+    """The unit of time in which built-in controllers look ahead and weigh delays, whatever the slot's length."""
+
+    @property
+    def slot_units(self) -> float:
+        """A slot's length in units of `planning_s`."""
+        return self.slot_s / self.planning_s
+
+    @property
+    def steps(self) -> int | None:
+        """The fewest equal SUMO steps, of 10 to 1,000 whole milliseconds, that make up a slot, if any do."""
+        slot_ms = round(self.slot_s * 1000, 6)
+        return next(
+            (count for count in range(math.ceil(self.slot_s), int(slot_ms / 10) + 1) if not slot_ms % count), None
+        )

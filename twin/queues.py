@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from twin.settings import ServiceSettings
+from twin.settings import ServiceSettings, TwinSettings
 
 
 def backlog(queue: Tensor, rate_bps: Tensor, slot_s: float, service: ServiceSettings) -> Tensor:
@@ -13,3 +13,8 @@ def backlog(queue: Tensor, rate_bps: Tensor, slot_s: float, service: ServiceSett
 def delay_slots(queue: Tensor, service: ServiceSettings) -> Tensor:
     """Each user's delay by Little's law (eq. 34). The arrival rate is positive, so it needs no epsilon."""
     return queue / service.arrival_rate
+
+
+def delay_units(queue: Tensor, settings: TwinSettings) -> Tensor:
+    """The same in units of `episode.planning_s`."""
+    return queue / (settings.service.arrival_rate / settings.episode.slot_units)
