@@ -27,7 +27,7 @@ class LearnerSettings(Schema):
     learning_rate: float = Field(5e-3, gt=0, le=1)
     """Adam's peak rate; it falls along a cosine."""
     discount: float = Field(0.97, ge=0, lt=1)
-    """Discount factor, zeta."""
+    """Discount factor for each slot, zeta. The default is per second, and follows the slot's length."""
     target_rate: float = Field(0.05, gt=0, le=1)
     """Soft update coefficient of the target networks, rho."""
     high_entropy: float = Field(-1.5, le=0.6)
@@ -91,3 +91,17 @@ SCHEME_DEFAULTS: dict[str, dict[str, Any]] = {
     "hcsac-no-surface": {},
 }
 """Every learning scheme, with the settings in which it differs from `hcsac`."""
+FORECASTING_SCHEMES = {name for name in SCHEME_DEFAULTS if name.startswith("hcsac")} - {"hcsac-paper", "hcsac-flat"}
+_NO_ENTROPY = ("high_entropy", "low_entropy")
+_UNUSED = {
+    "ppo": (*_NO_ENTROPY, "exploration", "target_rate", "replay_slots"),
+    "ddpg": _NO_ENTROPY,
+    "hcsac-paper": (*_NO_ENTROPY, "exploration", "width"),
+}
+
+
+def idle_learner_settings(scheme: str, lockstep: bool) -> dict[str, str]:
+    """The settings that such a training does not read, each with what it needs."""
+    idle = dict.fromkeys(_UNUSED.get(scheme, ("exploration",)), f"another --agent than {scheme}")
+    idle |= dict.fromkeys(("side_by_side", "traffic_episodes") * lockstep, "--traffic recorded")
+    return {f"learner.{name}": need for name, need in idle.items()}

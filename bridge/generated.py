@@ -32,7 +32,7 @@ class GeneratedDemand:
         self._net = site.folder / NET_FILE
         self._vehicles, self._clock = vehicles, clock
         self._cars = car_count(site, vehicles)
-        self._steps_per_slot = math.ceil(clock.slot_s)
+        self._steps_per_slot = clock.steps or math.ceil(clock.slot_s)
         self._step_s = round(clock.slot_s / self._steps_per_slot, 3)
         self._roads = roads = read_roads(self._net)
         reach = site.info.frame.to_net([[-BEYOND_EDGE_M] * 2, [site.info.size_m + BEYOND_EDGE_M] * 2])
@@ -46,6 +46,7 @@ class GeneratedDemand:
         self._weights = list(accumulate(end - start for start, end in self._spans.values()))
         self._turns = {edge: [to for to in roads.successors[edge] if to in self._spans] for edge in self._edges}
         self._seed, self._added, self._time_s = 0, 0, 0.0
+        self._lowest_limit_mps: float | None = None
 
     def begin(self, sumo: Sumo, episode: Episode) -> None:
         self._seed, self._added = int(episode.rng("traffic").integers(2**62)), 0
@@ -92,6 +93,17 @@ class GeneratedDemand:
         places = {"departPos": f"{start_m:.2f}", "arrivalPos": f"{end_m:.2f}"}
         api.vehicle.add(name, name, departLane="best", departSpeed="max", **places)
         api.vehicle.setMaxSpeed(name, speed_mps)
+        if not self._vehicles.obey_limits and (factor := speed_mps / self._lowest_limit(api)) > 1:
+            api.vehicle.setSpeedFactor(name, factor)
+
+    def _lowest_limit(self, api: Any) -> float:
+        """Of the edges that cars drive on. Each counts with its last lane, since the first may be a pavement."""
+        if self._lowest_limit_mps is None:
+            names = (self._roads.ids[edge] for edge in self._edges)
+            self._lowest_limit_mps = min(
+                api.lane.getMaxSpeed(f"{name}_{api.edge.getLaneNumber(name) - 1}") for name in names
+            )
+        return self._lowest_limit_mps
 
     def _walk(self, rng: random.Random, enough_m: float) -> tuple[list[int], float, float]:
         """A walk that ends at a dead end, on leaving the area, or once long enough: edges, first position, length."""

@@ -54,8 +54,8 @@ class TrafficSources(AbstractContextManager):
         recipe = {
             "site": self._site.traffic_digest,
             "cars": car_count(self._site, self._vehicles),
-            "speeds": [self._vehicles.min_speed_mps, self._vehicles.max_speed_mps],
-            "clock": self._clock.model_dump(),
+            "speeds": [self._vehicles.min_speed_mps, self._vehicles.max_speed_mps, self._vehicles.obey_limits],
+            "clock": self._clock.model_dump(exclude={"planning_s"}),
             "episode": asdict(episode),
         }
         return cached_trace(recipe, lambda: Cars.stack([cars[0, 0] for cars in self._recording.play([episode])]))

@@ -61,7 +61,8 @@ def evaluate(
     """Play a controller's class on the test episodes of `startwin eval`. Returns each metric, by episode."""
     if episodes < 1 or seed < 0:
         raise InputError("There must be at least one episode, and the seed cannot be negative.")
-    with world_of(site, twin_settings(preset, settings or {}), device, None, channel_law, reward) as world:
+    model = twin_settings(preset, settings or {}, site, own_law=bool(channel_law))
+    with world_of(site, model, device, None, channel_law, reward) as world:
         names = episode_range("test", seed, 0, episodes)
         watch = isolated_watcher(on_step) if on_step else lambda step: None
         return playing.evaluate(world.twin(traffic), IsolatedController(world.scene, controller), names, watch)

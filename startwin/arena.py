@@ -66,7 +66,7 @@ class Arena:
         ):
             if given not in known:
                 raise InputError(f"{name} must be {' or '.join(map(repr, known))}, not {given!r}.")
-        self._settings = model = twin_settings(preset, settings or {})
+        self._settings = model = twin_settings(preset, settings or {}, site, own_law=bool(channel_law))
         most = MAX_LIVE if traffic == "live" else MAX_PATHS // (model.vehicles.seats * model.surface.elements)
         if not 1 <= count <= most:
             raise InputError(f"This scenario can run 1 to {most} environments side by side, not {count}.")

@@ -1,6 +1,6 @@
 """Controllers by what users call them: a name, a run folder, or FILE.py:Class."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,9 +8,10 @@ from agents.classical import FlyingBeams, MaxWeight
 from agents.fixed import Beams, NoSurface, RandomPhase
 from agents.policy import PolicyController
 from agents.refine import Refined
-from agents.settings import SCHEME_DEFAULTS
+from agents.settings import FORECASTING_SCHEMES, SCHEME_DEFAULTS
 from bridge.episodes import episode_range
 from startwin.config import Config, Scenario
+from startwin.refusals import matching, refuse_idle
 from startwin.runs import Run
 from startwin.terminal import tell
 from startwin.user_code import load_named
@@ -49,13 +50,29 @@ class Contender:
         return (self.run.config.agent if self.run else self.name) + f" + refine {self.refine}" * bool(self.refine)
 
     def configure(self, scenario: Scenario, **more: object) -> Config:
-        return scenario.resolve(self.run.scenario if self.run else None, **more)
+        config = scenario.resolve(self.run.scenario if self.run else None, False, **more)
+        refuse_idle(self.idle(scenario.typed, config))
+        return config
+
+    def idle(self, keys: Collection[str], config: Config) -> dict[str, str]:
+        """Those of `keys` that playing this controller does not read, each with what it needs."""
+        lyapunov, forecasts = self.name == "lyapunov", self.run and self.run.config.agent in FORECASTING_SCHEMES
+        needs = {
+            "learner.* agent vary.* more_sites": ("a training, so give it to 'startwin train'", False),
+            "optimiser.calibration_episodes": ("optimiser.max_price above 0", config.optimiser.max_price > 0),
+            "optimiser.drift_weight": ("a controller that does not forecast its delays", not forecasts),
+            "optimiser.*": ("--refine, or the controller lyapunov", lyapunov or self.refine > 0),
+            "optimiser.steps": ("the controller lyapunov; --refine counts its own steps", lyapunov),
+        }
+        return {key: need for each, (need, met) in needs.items() if not met for key in matching(keys, each)}
 
     def make(self, world: World, config: Config, quiet: bool = False) -> Controller:
         scene, controller = world.scene, None
         if self.run:
             _require_same_size(self.run.config, config)
-            controller = PolicyController(scene, self.run.load_policy().to(scene.device))
+            # Its moves are shares of the top speed that it was trained with. A lower limit shortens them.
+            familiar = scene.no_faster_than(self.run.trained_speed_mps)
+            controller = PolicyController(familiar, self.run.load_policy().to(scene.device))
         inner = controller or (NAMES.get(self.name) or _users_own(self.name))(scene)
         steps = self.refine + config.optimiser.steps * (self.name == "lyapunov")
         if not steps:

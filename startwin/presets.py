@@ -1,12 +1,15 @@
 """The presets: what each changes in the model's defaults."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
 
-from startwin.trees import Tree, merge, nest
+from startwin.refusals import idle_settings, meant_keys, refuse_faults, refuse_idle
+from startwin.trees import Tree, flatten, merge, nest, without
 from sumo_networks.errors import InputError
 from twin.settings import TwinSettings
 
+Settings = TypeVar("Settings", bound=TwinSettings)
 PRESETS: dict[str, Tree] = {
     "urban": {},
     "paper": {
@@ -24,7 +27,15 @@ def preset_values(name: Any) -> Tree:
     return PRESETS[name]
 
 
-def twin_settings(preset: str, changes: Mapping[str, Any]) -> TwinSettings:
-    return TwinSettings.parse(
-        merge(merge(TwinSettings().model_dump(), preset_values(preset)), nest(changes)), "settings"
-    )
+def settled(schema: type[Settings], values: Tree, defaults: Tree, kept: Collection[str], source: str) -> Settings:
+    """Validate `values`. A setting whose default follows others is found anew from `defaults`, unless it is `kept`."""
+    return schema.parse(without(values, schema.FOLLOWING.keys() - set(kept)), source, flatten(defaults))
+
+
+def twin_settings(preset: str, changes: Mapping[str, Any], site: str | Path, own_law: bool) -> TwinSettings:
+    defaults, asked = merge(TwinSettings().model_dump(), preset_values(preset)), nest(changes)
+    settings = settled(TwinSettings, merge(defaults, asked), defaults, flatten(asked), "settings")
+    meant = meant_keys(asked, TwinSettings.parse(defaults, "preset"), singly=changes)
+    refuse_idle(idle_settings(settings, meant, site, own_law))
+    refuse_faults(settings, own_law)
+    return settings

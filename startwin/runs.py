@@ -12,8 +12,9 @@ from agents.schemes import make_policy
 from agents.training import Training
 from startwin.checkpoints import save_state, stored_state
 from startwin.config import Config
+from startwin.trees import Tree, merge
 from sumo_networks.errors import InputError
-from sumo_networks.site import BUILT_IN, load_site
+from sumo_networks.site import BUILT_IN, SCENARIO_FILE, load_site
 from sumo_networks.storage import atomic_path, read_record, remove_drafts, require_unused, write_record
 
 FORMAT = 1
@@ -25,6 +26,16 @@ _PACKAGES = ("startwin", "torch", "numpy", "numba", "shapely", "eclipse-sumo", "
 def package_versions() -> dict[str, str]:
     versions = {name: package.version for name in _PACKAGES for package in distributions(name=name)}
     return {"python": platform.python_version(), **versions}
+
+
+def _from_format_1(config: Tree) -> Tree:
+    """Its controllers counted time in slots, and its cars always obeyed the limits."""
+    return merge(config, {"episode": {"planning_s": config["episode"]["slot_s"]}, "vehicles": {"obey_limits": True}})
+
+
+def _foreign_folders(folder: str, names: list[str]) -> list[str]:
+    """Runs may be kept inside a site's folder, this one among them."""
+    return [name for name in names if Path(folder, name).is_dir() and name != Path(SCENARIO_FILE).parent.name]
 
 
 @dataclass
@@ -46,7 +57,7 @@ class Run:
         with atomic_path(folder) as draft:
             draft.mkdir()
             if config.site != BUILT_IN:
-                shutil.copytree(load_site(config.site).folder, draft / SITE_FOLDER)
+                shutil.copytree(load_site(config.site).folder, draft / SITE_FOLDER, ignore=_foreign_folders)
             cls(draft, config, traffic, device).save()
         return cls(folder, config, traffic, device)
 
@@ -56,7 +67,10 @@ class Run:
             raise InputError(f"{folder} is not a run: it has no {RUN_FILE}.")
         record = read_record(folder / RUN_FILE, FORMAT)
         try:
-            return cls(folder, Config.parse(record.pop("config"), str(folder / RUN_FILE)), **record)
+            values = record.pop("config")
+            if "kept" not in record:
+                values, record["kept"] = _from_format_1(values), []
+            return cls(folder, Config.restored(values, record.pop("kept"), str(folder / RUN_FILE)), **record)
         except (KeyError, TypeError) as error:
             raise InputError(f"{folder / RUN_FILE} is damaged ({error}).") from None
 
@@ -66,13 +80,22 @@ class Run:
         return self.config.changed({"site": site})
 
     @property
+    def trained_speed_mps(self) -> float:
+        """The highest top speed that the UAV had in training."""
+        return max(self.config.vary.get("uav.max_speed_mps", [self.config.uav.max_speed_mps]))
+
+    @property
     def best(self) -> dict[str, Any]:
         """The row of the validation whose policy was kept."""
         return [row for row in self.history if row.get("best")][-1]
 
     def save(self) -> None:
         record = {name: value for name, value in vars(self).items() if name != "folder"}
-        write_record(self.folder / RUN_FILE, FORMAT, record | {"config": self.config.model_dump(mode="json")})
+        write_record(
+            self.folder / RUN_FILE,
+            FORMAT,
+            record | {"config": self.config.model_dump(mode="json"), "kept": sorted(self.config.kept)},
+        )
 
     def save_policy(self, policy: Policy) -> None:
         save_state(self.folder / POLICY_FILE, policy.state_dict(), FORMAT)

@@ -114,7 +114,7 @@ def training_scenarios(config: Config) -> list[Config]:
         values = rng.permutation(np.linspace(low, high, count)).tolist()
         draws[key] = map(round, values) if isinstance(current[key], int) else iter(values)
     return [
-        config.changed({"site": sites[index % len(sites)], **{key: next(values) for key, values in draws.items()}})
+        config.swept({"site": sites[index % len(sites)], **{key: next(values) for key, values in draws.items()}})
         for index in range(count)
     ]
 

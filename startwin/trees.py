@@ -1,6 +1,6 @@
 """Nested settings, and their dotted keys."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 Tree = dict[str, Any]
@@ -32,3 +32,11 @@ def flatten(tree: Mapping[str, Any]) -> Tree:
             {f"{key}.{sub}": leaf for sub, leaf in flatten(value).items()} if isinstance(value, dict) else {key: value}
         )
     return flat
+
+
+def without(tree: Tree, keys: Collection[str], prefix: str = "") -> Tree:
+    return {
+        name: without(value, keys, f"{prefix}{name}.") if isinstance(value, dict) else value
+        for name, value in tree.items()
+        if prefix + name not in keys
+    }

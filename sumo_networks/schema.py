@@ -26,10 +26,10 @@ class Schema(BaseModel):
         return values
 
     @classmethod
-    def parse(cls, values: Any, source: str) -> Self:
+    def parse(cls, values: Any, source: str, context: Any = None) -> Self:
         """Validate `values`, or raise an InputError that names `source` and each faulty key."""
         try:
-            return cls.model_validate(values)
+            return cls.model_validate(values, context=context)
         except ValidationError as error:
             raise InputError(f"{source}: {'; '.join(_describe(fault) for fault in error.errors()[:3])}") from None
 

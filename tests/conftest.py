@@ -18,6 +18,7 @@ TINY = [
     f"--set=learner.{setting}"
     for setting in ("episodes=12", "updates=20", "side_by_side=6", "validation_episodes=6", "validations=2")
 ]
+TINY_LIVE = [option for option in TINY if "side_by_side" not in option]
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -75,6 +75,15 @@ class Scene:
         )
         return scene
 
+    def no_faster_than(self, speed_mps: float) -> "Scene":
+        """This scene, with the UAV's top speed lowered to `speed_mps` if it is higher."""
+        if speed_mps >= self.settings.uav.max_speed_mps:
+            return self
+        scene, uav = copy.copy(self), self.settings.uav.model_copy(update={"max_speed_mps": speed_mps})
+        scene.settings = self.settings.model_copy(update={"uav": uav})
+        scene.airspace = Airspace(self.site, scene.settings, self.device)
+        return scene
+
     def paths(self, surface_xyz_m: Tensor, car_xyz_m: Tensor) -> Paths:
         """Every link, for each of some places of the surface. Shapes: [episodes, places, 3] and [episodes, cars, 3]."""
         settings, cars = self.settings, car_xyz_m.shape[1]

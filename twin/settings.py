@@ -1,14 +1,16 @@
 """Settings of the model. The defaults are the `urban` preset at the paper's reference point (Tables 2 and 3)."""
 
-from typing import Literal, Self
+import math
+from collections.abc import Callable
+from typing import Any, ClassVar, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationInfo, model_validator
 
 from bridge.settings import EpisodeSettings, VehicleSettings
 from sumo_networks.schema import Schema
 
 SPEED_OF_LIGHT_MPS = 299_792_458.0
-REFERENCE_SLOTS = 30
+REFERENCE_SLOTS, REFERENCE_BANDWIDTH_MHZ, REFERENCE_CARRIER_GHZ = 30, 10.0, 5.9
 MAX_PATHS, MAX_SEAT_SLOTS = 2**21, 2**22
 
 
@@ -16,10 +18,10 @@ class RadioSettings(Schema):
     power_dbm: float = Field(30.0, ge=-30, le=80)
     """The BS's transmit power, P_max."""
     noise_dbm: float = Field(-94.0, ge=-150, le=0)
-    """Noise power at every receiver."""
-    bandwidth_mhz: float = Field(10.0, ge=0.001, le=10_000)
+    """Noise power at every receiver. The default is for 10 MHz, and follows the bandwidth."""
+    bandwidth_mhz: float = Field(REFERENCE_BANDWIDTH_MHZ, ge=0.001, le=10_000)
     """System bandwidth."""
-    carrier_ghz: float = Field(5.9, ge=0.1, le=1000)
+    carrier_ghz: float = Field(REFERENCE_CARRIER_GHZ, ge=0.1, le=1000)
     """Carrier frequency."""
     bs_height_m: float = Field(10.0, ge=0, le=500)
     """Height of the BS's antenna."""
@@ -82,8 +84,8 @@ class ChannelSettings(Schema):
     """With `wall_loss`: for each metre inside a building."""
     blockage: Literal["buildings", "direct"] = "buildings"
     """What is blocked: whatever the buildings block in 3D, or every direct link and no other."""
-    reference_gain_db: float = Field(-30.0, ge=-90, le=0)
-    """Power gain at 1 m."""
+    reference_gain_db: float = Field(-30.0, ge=-90, le=10)
+    """Power gain at 1 m. The default is for 5.9 GHz, and falls with the square of the carrier."""
     direct: LinkSettings = LinkSettings(
         clear=LinkLaw(exponent=3.0, rician=3), blocked=LinkLaw(exponent=4.5, rician=0.08, extra_loss_db=20)
     )
@@ -146,7 +148,7 @@ class UavSettings(Schema):
 
 class ServiceSettings(Schema):
     arrival_rate: float = Field(2.0, ge=0.001, le=1e6)
-    """Mean packets a slot for each user."""
+    """Mean packets a slot for each user. The default is per second, and follows the slot's length."""
     packet_bits: float = Field(1.2e5, ge=1)
     """Packet size, L_0."""
     min_rate_mbps: float = Field(1.0, gt=0)
@@ -161,25 +163,41 @@ class RewardSettings(Schema):
     secrecy: float = Field(0.5, ge=0)
     """Reward for each Mbit/s of mean secrecy rate."""
     delay: float = Field(0.3, ge=0)
-    """Penalty for each slot of mean delay."""
+    """Penalty for each slot of mean delay. The default is per second, and follows the slot's length."""
     service: float = Field(2.0, ge=0)
     """Reward for the share of users served."""
     energy: float = Field(0.001, ge=0)
-    """Penalty for each joule."""
+    """Penalty for each joule of a slot. The default is per watt, and follows the slot's length."""
     outage: float = Field(3.0, ge=0)
     """Penalty for the share of users in secrecy outage."""
 
 
 class LimitSettings(Schema):
     delay_slots: float = Field(12.0, gt=0)
-    """Limit on the mean delay, D_max. It also enters the SSR."""
+    """Limit on the mean delay, D_max. It also enters the SSR. The default is 12 s, whatever the slot's length."""
     sop: float = Field(0.76, gt=0, le=1)
     """Limit on the secrecy outage probability."""
     energy_j: float = Field(5100.0, gt=0)
     """Energy budget for 30 slots of 1 s, E_max. It scales with the episode's duration."""
 
 
+Follow = Callable[[Any, Any], Any]
+"""From a default as it is stated, and the other settings, to the default under those."""
+_FOLLOWING: dict[str, Follow] = {
+    "radio.noise_dbm": lambda dbm, of: dbm + 10 * math.log10(of.radio.bandwidth_mhz / REFERENCE_BANDWIDTH_MHZ),
+    "channel.reference_gain_db": lambda db, of: db - 20 * math.log10(of.radio.carrier_ghz / REFERENCE_CARRIER_GHZ),
+    "service.arrival_rate": lambda per_second, of: per_second * of.episode.slot_s,
+    "reward.delay": lambda per_second, of: per_second * of.episode.slot_s,
+    "reward.energy": lambda per_watt, of: per_watt / of.episode.slot_s,
+    "limits.delay_slots": lambda seconds, of: seconds / of.episode.slot_s,
+    "vehicles.obey_limits": lambda obey, of: obey and of.vehicles.has_default_speeds,
+}
+
+
 class TwinSettings(Schema):
+    FOLLOWING: ClassVar[dict[str, Follow]] = _FOLLOWING
+    """The settings whose defaults follow others. A validation's context may state other defaults for them."""
+
     vehicles: VehicleSettings = VehicleSettings()
     episode: EpisodeSettings = EpisodeSettings()
     radio: RadioSettings = RadioSettings()
@@ -189,6 +207,16 @@ class TwinSettings(Schema):
     service: ServiceSettings = ServiceSettings()
     reward: RewardSettings = RewardSettings()
     limits: LimitSettings = LimitSettings()
+
+    @model_validator(mode="after")
+    def _follow(self, info: ValidationInfo) -> Self:
+        for key, follow in self.FOLLOWING.items():
+            group, name = key.split(".")
+            if name not in (part := getattr(self, group)).model_fields_set:
+                value = follow((info.context or {}).get(key, getattr(part, name)), self)
+                value = float(f"{value:.12g}") if isinstance(value, float) else value
+                vars(self)[group] = part.model_copy(update={name: value})
+        return self
 
     @model_validator(mode="after")
     def _within_limits(self) -> Self:

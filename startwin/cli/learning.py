@@ -50,16 +50,21 @@ def train(
     more = {"agent": agent, "more_sites": others or None, "vary": dict(map(parse_range, vary or ()))}
     if not begun:  # Refuse a mistake before PyTorch loads.
         require_unused(out)
-        scenario.resolve(None, **more)
+        scenario.resolve(None, False, **more)
+    from agents.settings import idle_learner_settings
     from startwin import training
+    from startwin.refusals import refuse_idle
     from startwin.runs import Run
     from startwin.tables import print_training
     from startwin.terminal import tell
     from startwin.world import tune_process
 
     run = Run.open(out) if begun else None
-    config = scenario.resolve(run.scenario if run else None, **more)
+    config = scenario.resolve(run.scenario if run else None, begun, **more)
     kind = traffic.value if traffic else run.traffic if run else "recorded"
+    if not begun:
+        idle = idle_learner_settings(config.agent, lockstep=kind == "live")
+        refuse_idle({key: need for key, need in idle.items() if key in scenario.typed} | config.idle(config.vary))
     tune_process(config, large_batches=config.agent == "hcsac-paper")
     try:
         print_training(training.train(config, out, kind, device or (run.device if run else "cpu"), resume=resume))
@@ -92,6 +97,8 @@ def report(
 ) -> None:
     """Write report.html, one page that works offline."""
     if (folder / "study.json").is_file():
+        if sets:
+            raise InputError("A study's report shows its stored results, so --set cannot act. Edit the study's file.")
         from startwin.studies.outputs import write_outputs
 
         print(write_outputs(folder))

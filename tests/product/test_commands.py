@@ -10,7 +10,7 @@ from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from startwin import demo
-from tests.conftest import TINY
+from tests.conftest import TINY, TINY_LIVE
 from tests.towns import Town
 
 METRICS = ("secrecy_mbps", "delay_slots", "sop", "ssr", "energy_j", "dropped_packets", "reward")
@@ -108,8 +108,16 @@ def test_a_run_records_itself_and_can_be_moved(cli, tmp_path):
     assert [event.step for event in board.Scalars("validation/reward")] == [6, 12]
 
 
+def test_runs_may_be_kept_inside_their_site(cli, tmp_path):
+    Town().build(tmp_path)
+    for name in ("first", "second"):
+        cli("train", "--site=site", f"--out=site/{name}", *TINY, "--set=episode.slots=2")
+    assert all(path.is_file() for path in (tmp_path / "site/second/site").iterdir())
+    assert cli("eval", "site/second", "--episodes=1", "--json").json["site"] == "site"
+
+
 def test_training_live_into_the_empty_present_folder(cli):
-    assert "Kept the policy" in cli("train", "--traffic=live", "--out=.", *TINY, "--set=learner.episodes=2").out
+    assert "Kept the policy" in cli("train", "--traffic=live", "--out=.", *TINY_LIVE, "--set=learner.episodes=2").out
 
 
 def test_training_over_several_sites_and_ranges(cli, tmp_path):

@@ -1,0 +1,80 @@
+"""When a setting can act, and when a law holds. A scenario that ignored either would mislabel its results."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from twin.settings import TwinSettings
+
+STANDARD_CARRIERS_GHZ, STANDARD_CAR_HEIGHTS_M, STANDARD_MAX_BS_HEIGHT_M = (0.5, 100), (1.5, 22.5), 150
+"""TR 38.901's ranges. It states UMi for a 10 m BS and UMa for 25 m, and none of its laws for one above 150 m."""
+
+
+class Need(NamedTuple):
+    keys: str
+    """Patterns of dotted keys, parted by spaces."""
+    what: str
+    is_met: Callable[[TwinSettings], bool]
+
+
+MODEL_NEEDS = (
+    Need(
+        "uav.* reward.energy limits.energy_j",
+        'surface.mount = "uav"',
+        lambda settings: settings.surface.mount == "uav",
+    ),
+    Need(
+        "radio.eavesdropper_* vehicles.eavesdropper_*",
+        "vehicles.eavesdroppers above 0",
+        lambda settings: settings.vehicles.eavesdroppers > 0,
+    ),
+    Need(
+        "surface.coupled_phases",
+        'surface.mode = "energy-splitting"',
+        lambda settings: settings.surface.mode == "energy-splitting",
+    ),
+    Need(
+        "surface.transmit_efficiency",
+        "a surface.mode that transmits",
+        lambda settings: settings.surface.mode != "reflect-only",
+    ),
+    Need(
+        "channel.wall_db channel.indoor_db_per_m",
+        "channel.wall_loss = true",
+        lambda settings: settings.channel.wall_loss,
+    ),
+    Need(
+        "channel.*.blocked.exponent channel.*.blocked.extra_loss_db",
+        "channel.wall_loss = false",
+        lambda settings: not settings.channel.wall_loss,
+    ),
+    Need(
+        "channel.direct.clear.* channel.feeder.blocked.* channel.air.blocked.*",
+        'channel.blockage = "buildings"',
+        lambda settings: settings.channel.blockage == "buildings",
+    ),
+)
+LAW_NEEDS = (
+    Need(
+        "channel.reference_gain_db channel.direct.* channel.feeder.* channel.air.*",
+        'channel.law = "paper"',
+        lambda settings: settings.channel.law == "paper",
+    ),
+    Need("channel.shadowing", 'channel.law = "umi" or "uma"', lambda settings: settings.channel.law != "paper"),
+)
+"""Those of the built-in laws. A user's own law may read any setting."""
+
+
+def law_faults(settings: TwinSettings) -> list[str]:
+    """What lies outside the range that the built-in law is stated for."""
+    if settings.channel.law == "paper":
+        return []
+    ranges = {
+        "radio.carrier_ghz": (settings.radio.carrier_ghz, *STANDARD_CARRIERS_GHZ),
+        "radio.bs_height_m": (settings.radio.bs_height_m, 1, STANDARD_MAX_BS_HEIGHT_M),
+        "vehicles.height_m": (settings.vehicles.height_m, *STANDARD_CAR_HEIGHTS_M),
+    }
+    return [
+        f"{settings.channel.law} holds for a {key} of {low:g} to {high:g}, not {value:g}"
+        for key, (value, low, high) in ranges.items()
+        if not low <= value <= high
+    ]
