@@ -85,9 +85,10 @@ def test_the_rivals_critics_learn_the_discounted_return(agent):
     """Each slot pays 8, so at a discount of 0.5 an episode's three slots are worth 14, 12 and 8."""
     budget = {"episodes": 400, "updates": 400, "side_by_side": 16, "batch_size": 32, "width": 16, "target_rate": 0.2}
     learner = BRIEF | budget | {"discount": 0.5, "learning_rate": 3e-3}
-    config = config_of({"agent": agent, "episode.slots": 3, "surface.elements": 1, "learner": learner})
+    task = {"episode": {"slots": 3, "planning_s": 0.1}, "surface.elements": 1}  # Then the time left is easy to see.
+    config = config_of(task | {"agent": agent, "learner": learner})
     agent, _ = training_of(config, lambda scores, _: torch.full_like(scores.energy_j, 8))
-    steps, values = steps_of(untrained("sac"), {"episode.slots": 3, "surface.elements": 1}), []
+    steps, values = steps_of(untrained("sac"), task), []
     for step in steps:
         seen = agent.policy.perceive(step.truth, step.scene, [])
         outputs, _ = agent.policy.sample(seen, None, config.twin)
