@@ -52,6 +52,8 @@ class Reception:
     """Under time switching, the same while it serves the other side."""
     dwell: Tensor | None = None
     """Under time switching, the share of the slot that each user's side gets: [..., users]."""
+    reflect_side: Tensor | None = None
+    """Under time switching, each user's side, which says in which part of the slot `snrs` holds."""
 
     def at_level(self, level: Tensor) -> "Reception":
         """As if P_max were lower by this factor, [..., 1]."""
@@ -68,11 +70,16 @@ class Reception:
             others = 1 - share if apart else others_share(share, snrs[..., 0, :], radio)
             return rate_bps(snrs, share.unsqueeze(-2), others.unsqueeze(-2), radio).unbind(dim=-2)
 
-        rate, leak = during(self.snrs)
-        if self.turned_snrs is None or self.dwell is None:
+        if self.turned_snrs is None or self.dwell is None or self.reflect_side is None:
+            rate, leak = during(self.snrs)
             return rate, leak
+        side = self.reflect_side.unsqueeze(-2)
+        first, second = (
+            torch.stack(during(torch.where(lit, self.snrs, self.turned_snrs)), dim=-2) for lit in (side, ~side)
+        )
+        rate, leak = torch.where(side, first, second).unbind(dim=-2)
         # Each part of the slot has its own code, so what leaks in one takes no secrecy from the other.
-        turned_rate, turned_leak = during(self.turned_snrs)
+        turned_rate, turned_leak = torch.where(side, second, first).unbind(dim=-2)
         margin, turned_margin = rate - leak, turned_rate - turned_leak
         margin = turned_margin.relu().lerp(margin.relu(), self.dwell) + margin.maximum(turned_margin).clamp(max=0)
         rate = turned_rate.lerp(rate, self.dwell)
@@ -100,7 +107,8 @@ def hear(state: SlotState, beta: Tensor, reflected: Tensor, settings: TwinSettin
     unserved = (state.direct_gain * radio.power_over_noise).unsqueeze(-2)
     by_part = heard_snrs(torch.where(serving, snrs, unserved), state.reflect_side, users, radio).movedim(0, -2)
     side = state.reflect_side[..., None, :users]
-    return Reception(own_side(by_part, side), own_side(by_part, ~side), dwell_of(beta, side[..., 0, :]))
+    dwell = dwell_of(beta, side[..., 0, :])
+    return Reception(own_side(by_part, side), own_side(by_part, ~side), dwell, side[..., 0, :].expand_as(dwell))
 
 
 def dwell_of(beta: Tensor, reflect_side: Tensor) -> Tensor:

@@ -83,15 +83,19 @@ def test_noma_reaches_the_sum_capacity_between_equals(seed):
     assert rate.sum() == pytest.approx(6e7, rel=1e-5)
 
 
-def test_time_switching_averages_two_whole_slots():
-    step = steps_of(Erratic, {"preset": "paper", "surface.mode": "time-switching", "radio.eavesdropper_side": "own"})[3]
+@pytest.mark.parametrize("access", ["superposition", "noma"])
+def test_time_switching_averages_two_whole_slots(access):
+    radio = {"eavesdropper_side": "own", "access": access}
+    step = steps_of(Erratic, {"preset": "paper", "surface.mode": "time-switching", "radio": radio})[3]
     state, share, beta = step.truth.state, step.action.power_w, step.action.beta[:, None]
     rate = secrecy = 0
     for side, time, lit in ((0, beta, state.reflect_side), (1, 1 - beta, ~state.reflect_side)):
         reflected = (state.cascaded * torch.exp(1j * step.action.phases[:, side, None])).sum(dim=-1)
         snr = (state.direct + lit * reflected).abs().square() * 10**12.4
+        stronger = (snr[:, None, :6] > snr[:, :6, None]).float()
+        others = (stronger @ share[..., None])[..., 0] if access == "noma" else 1 - share
         user, spy = (
-            1e7 * torch.log2(1 + share * each / ((1 - share) * each + 1))
+            1e7 * torch.log2(1 + share * each / (others * each + 1))
             for each in (snr[:, :6], snr[:, 6:].amax(dim=-1, keepdim=True))
         )
         rate, secrecy = rate + time * user, secrecy + time * (user - spy).relu()

@@ -18,7 +18,7 @@ OPTIONS = {
     "wall-loss": {"preset": "3gpp", "channel.wall_loss": True},
     "mode-switching": {"preset": "paper", "surface.mode": "mode-switching"},
     "time-switching": {"preset": "paper", "surface.mode": "time-switching"},
-    "time-switching-urban": {"surface.mode": "time-switching", "radio.access": "noma"},
+    "time-switching-urban": {"surface.mode": "time-switching"},
     "reflect-only": {"preset": "paper", "surface.mode": "reflect-only"},
     "coupled-phases": {"preset": "paper", "surface.coupled_phases": True},
     "phase-bits": {"preset": "paper", "surface.phase_bits": 2},
