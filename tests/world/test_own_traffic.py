@@ -6,33 +6,18 @@ import numpy as np
 import pytest
 
 from bridge.episodes import SPLITS, Episode
-from bridge.traffic import car_number
 from startwin.world import open_world
 from sumo_networks.errors import InputError, SumoError
 from sumo_networks.programs import run_program
 from tests.towns import BUSY, build, make_scenario
 from tests.twins import config_of
+from tests.world.own_traffic import site_of, track, whole_run
 
 PARKED = "".join(
     f'<vehicle id="p{n}" type="{kind}" depart="0" departPos="{20 * n + 20}"><route edges="1#0"/>'
     f'<stop lane="1#0_0" endPos="{20 * n + 20}" duration="400"/></vehicle>'
     for n, kind in enumerate(["bus", "DEFAULT_VEHTYPE"])
 )
-
-
-def site_of(folder, net, **scenario):
-    return build(make_scenario(folder / "user", net, **scenario), folder / "site")
-
-
-def whole_run(site, changes=None):
-    with open_world(config_of({"site": str(site.folder), **(changes or {})})) as world:
-        return world.sources.windows.run
-
-
-def track(run, name):
-    """The car's place in each slot where it is present."""
-    slots, columns = np.nonzero(run.number >> 2 == car_number(name) >> 2)
-    return slots, run.xy_m[slots, columns]
 
 
 def test_live_and_recorded_agree_in_a_scenario_with_short_steps(cli, grid_net, tmp_path):

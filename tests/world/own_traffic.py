@@ -1,0 +1,23 @@
+"""Sites with their own traffic, and what is recorded from them."""
+
+import numpy as np
+
+from bridge.traffic import car_number
+from startwin.world import open_world
+from tests.towns import build, make_scenario
+from tests.twins import config_of
+
+
+def site_of(folder, net, **scenario):
+    return build(make_scenario(folder / "user", net, **scenario), folder / "site")
+
+
+def whole_run(site, changes=None):
+    with open_world(config_of({"site": str(site.folder), **(changes or {})})) as world:
+        return world.sources.windows.run
+
+
+def track(run, name):
+    """The car's place in each slot where it is present."""
+    slots, columns = np.nonzero(run.number >> 2 == car_number(name) >> 2)
+    return slots, run.xy_m[slots, columns]
