@@ -41,14 +41,19 @@ def explain(output: str) -> str:
     return " ".join(line.strip() for line in (lines[:4] if "Error:" in output else lines[-4:])) or "it gave no reason"
 
 
-def run_program(name: str, *arguments: str | Path, cwd: Path) -> None:
-    """Run a SUMO program to its end."""
-    command = [program(name), *map(str, arguments)]
+def run_program(name: str, *arguments: str | Path, cwd: Path) -> str:
+    """Run a SUMO program to its end, and return what it printed."""
+    return run_command(name, [program(name), *map(str, arguments)], cwd)
+
+
+def run_command(name: str, command: list[str], cwd: Path) -> str:
+    """Run anything that loads SUMO, and raise SUMO's own error if it fails."""
     done = subprocess.run(
         command, cwd=cwd, env=os.environ | data_variables(), capture_output=True, encoding="utf-8", errors="replace"
     )
     if done.returncode:
         raise SumoError(f"{name} failed: {explain(done.stderr)}")
+    return done.stdout
 
 
 def convert_network(options: list[str], scratch: Path, path: Path) -> None:

@@ -1,23 +1,25 @@
 """Taking a user's SUMO scenario into a site: its inputs are copied, and whatever would write a file is silenced."""
 
+import os
+import re
 import shutil
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from urllib.parse import unquote
 from xml.etree import ElementTree
 
 from sumolib.miscutils import parseTime
 
 from sumo_networks.errors import InputError
-from sumo_networks.programs import run_program
-from sumo_networks.xml_files import elements
+from sumo_networks.programs import data_variables, run_program
+from sumo_networks.xml_files import content_suffix, elements, named_file
 
 DEFAULT_PERIOD_S = 3600.0
 MAX_PERIOD_S = 6 * 3600.0
-_DROPPED_SECTIONS = ("output", "report", "gui_only", "traci_server", "fcd_device", "fcd_replay_device")
-_DROPPED_OPTIONS = ("end", "random", "net-file")
+_DROPPED_SECTIONS = ("output", "report", "gui_only", "traci_server", "fcd_device")
+_DROPPED_OPTIONS = ("end", "random")
+_ROUTING_TABLES = ("astar.all-distances", "astar.landmark-distances")
 _NOWHERE = "NUL"  # SUMO's name for no file, on every system.
 _READS_ITS_FILE = ("rerouter", "variableSpeedSign", "calibrator")
 
@@ -25,9 +27,10 @@ _READS_ITS_FILE = ("rerouter", "variableSpeedSign", "calibrator")
 @dataclass(frozen=True)
 class Scenario:
     net: Path
-    additionals: list[Path]
+    files: dict[str, list[Path]]
+    """Its other inputs, by option."""
     options: dict[str, str]
-    """Under their full names, and with absolute paths."""
+    """The remaining options, under their full names."""
 
     def period_s(self, begin_s: float | None, end_s: float | None) -> tuple[float, float]:
         """The stretch of simulated time to take episodes from."""
@@ -42,25 +45,20 @@ class Scenario:
 
 def read_scenario(path: Path) -> Scenario:
     """SUMO itself reads the configuration, so every spelling that it accepts works."""
-    with TemporaryDirectory() as scratch:
-        run_program("sumo", "-c", path.resolve(), "--save-configuration", "full.sumocfg", cwd=Path(scratch))
-        sections = list(ElementTree.parse(Path(scratch) / "full.sumocfg").getroot())
-        options = {
-            option.tag: option.attrib["value"]
-            for section in sections
-            if section.tag not in _DROPPED_SECTIONS
-            for option in section
-            if not _is_output(option.tag)
-        }
-
-        def files(name: str) -> list[Path]:
-            return [_existing(Path(scratch), item, path) for item in options.get(name, "").split(",") if item.strip()]
-
-        nets, additionals = files("net-file"), files("additional-files")
-        options |= {name: ",".join(map(str, files(name))) for name in options if _is_input(name)}
+    # Only from the configuration's own folder does SUMO leave its file lists as they were typed.
+    saved = run_program("sumo", f"--configuration-file={path.name}", "--save-configuration=stdout", cwd=path.parent)
+    options = {
+        option.tag: option.attrib["value"]
+        for section in ElementTree.fromstring(saved[saved.index("<sumoConfiguration") :])
+        if section.tag not in _DROPPED_SECTIONS
+        for option in section
+        if not _is_output(option.tag)
+    }
+    files = {name: _listed_files(options.pop(name), path) for name in list(filter(_is_input, options))}
+    nets = files.pop("net-file", [])
     if len(nets) != 1:
         raise InputError(f"{path} must name one net-file.")
-    return Scenario(nets[0], additionals, options)
+    return Scenario(nets[0], files, options)
 
 
 def copy_scenario(scenario: Scenario, net: Path, path: Path) -> None:
@@ -68,8 +66,8 @@ def copy_scenario(scenario: Scenario, net: Path, path: Path) -> None:
     path.parent.mkdir()
     copier = _Copier(path.parent)
     options = {name: value for name, value in scenario.options.items() if name not in _DROPPED_OPTIONS}
-    for name in filter(_is_input, options):
-        options[name] = ",".join(copier.copy(Path(item)) for item in options[name].split(",") if item)
+    for name, files in scenario.files.items():
+        options[name] = ",".join(copier.copy(file, is_text=name in _ROUTING_TABLES) for file in files)
     options |= {"net-file": f"../{net.name}", "device.ssm.file": _NOWHERE}
     root = ElementTree.Element("configuration")
     root.extend(ElementTree.Element(name, value=value) for name, value in options.items() if value)
@@ -82,18 +80,14 @@ def _is_output(name: str) -> bool:
 
 
 def _is_input(name: str) -> bool:
-    return name.endswith(("-file", "-files")) or name in (
-        "load-state",
-        "astar.all-distances",
-        "astar.landmark-distances",
-    )
+    return name.endswith(("-file", "-files", ".files")) or name in ("load-state", *_ROUTING_TABLES)
 
 
-def _existing(folder: Path, name: str, named_in: Path) -> Path:
-    path = (folder / unquote(name.strip())).resolve()
-    if not path.is_file():
-        raise InputError(f"{named_in} names {path}, which does not exist.")
-    return path
+def _listed_files(text: str, config: Path) -> list[Path]:
+    """A list as SUMO takes it: ${VARIABLES} filled in, split at commas, trimmed, and with %20 for a space."""
+    text = re.sub(r"\$\{(.+?)\}", lambda name: (os.environ | data_variables()).get(name[1], ""), text)
+    names = filter(None, map(str.strip, text.split(",")))
+    return [named_file(re.sub("^~(?=/)", lambda _: str(Path.home()), unquote(name)), config) for name in names]
 
 
 class _Copier:
@@ -103,10 +97,12 @@ class _Copier:
         self._folder, self._numbers = folder, count(1)
         self._names: dict[Path, str] = {}
 
-    def copy(self, source: Path) -> str:
+    def copy(self, source: Path, is_text: bool = False) -> str:
+        """SUMO reads a file as XML whatever its name, unless that says that it is a table."""
         if source not in self._names:
-            is_xml = ".xml" in source.name.lower() or source.suffix.lower() in (".rou", ".add", ".poly", ".gz")
-            self._names[source] = name = f"input{next(self._numbers):03}{'.xml' if is_xml else source.suffix}"
+            is_xml = not is_text and content_suffix(source) not in (".csv", ".parquet")
+            suffix = ".xml" if is_xml else "".join(source.suffixes[-2:])
+            self._names[source] = name = f"input{next(self._numbers):03}{suffix}"
             (self._rewrite if is_xml else shutil.copyfile)(source, self._folder / name)
         return self._names[source]
 
@@ -128,6 +124,6 @@ class _Copier:
         key = element.get("key", "") if element.tag == "param" else ""
         for name, value in element.items():
             if name in ("href", "edgesFile") or (name == "file" and element.tag in _READS_ITS_FILE):
-                element.set(name, self.copy(_existing(source.parent, value, source)))
+                element.set(name, self.copy(named_file(value, source), is_text=name == "edgesFile"))
             elif name in ("file", "dest", "output") or (name == "value" and key.split(".")[-1] == "file"):
                 element.set(name, _NOWHERE)

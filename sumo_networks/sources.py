@@ -128,7 +128,7 @@ class ScenarioSource(NetSource):
             )
 
     def outlines(self) -> Outlines:
-        return poly_outlines(self._scenario.additionals, self.frame, self._options.level_height)
+        return poly_outlines(self._scenario.files.get("additional-files", []), self.frame, self._options.level_height)
 
     def write_network(self, region: shapely.Geometry) -> None:
         """The whole network is there already, since routes may use any of it."""

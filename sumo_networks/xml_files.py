@@ -13,11 +13,25 @@ from numpy.typing import NDArray
 
 from sumo_networks.errors import InputError
 
+_OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open}
+
+
+def content_suffix(path: Path) -> str:
+    """The suffix that says what a file holds: ".csv" for cars.csv.gz."""
+    return (path.with_suffix("") if path.suffix.lower() in _OPENERS else path).suffix.lower()
+
+
+def named_file(name: str, named_in: Path) -> Path:
+    """The file that another one names, relative to itself."""
+    path = (named_in.parent / name).resolve()
+    if not path.is_file():
+        raise InputError(f"{named_in} names {path}, which does not exist.")
+    return path
+
 
 def open_bytes(path: Path) -> Any:
     """Open a file that may be compressed, going by its suffix."""
-    openers: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open}
-    return openers.get(path.suffix.lower(), open)(path, "rb")
+    return _OPENERS.get(path.suffix.lower(), open)(path, "rb")
 
 
 def elements(path: Path) -> Iterator[ElementTree.Element]:
