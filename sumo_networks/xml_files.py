@@ -49,6 +49,10 @@ def elements(path: Path) -> Iterator[ElementTree.Element]:
                     del root[:]
     except (ElementTree.ParseError, EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise InputError(f"{path} is empty, cut off or not XML ({error}).") from None
+    except (ValueError, LookupError):  # Python's parser takes Unicode, and encodings of one byte a character.
+        with open_bytes(path) as file:
+            declaration = file.read(100).partition(b"?>")[0].decode("ascii", "replace")
+        raise InputError(f"{path} is in an encoding that cannot be read: {declaration}?>. Save it as UTF-8.") from None
 
 
 def parse_shape(text: str) -> NDArray[np.float64]:

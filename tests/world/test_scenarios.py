@@ -2,6 +2,7 @@
 
 import pytest
 
+from sumo_networks.errors import InputError
 from sumo_networks.programs import run_program
 from tests.towns import build, make_scenario
 from tests.world.own_traffic import site_of, track, whole_run
@@ -29,3 +30,14 @@ def test_demand_that_sumo_replays_from_floating_car_data(grid_net, tmp_path):
     replay = '<device.fcd-replay.files value="../fcd.xml"/>'
     site = site_of(tmp_path, grid_net, routes="", additional='<vType id="bus"/>', options=replay + END)
     assert len(track(whole_run(site), "east.3")[0]) > 10
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"),
+    [("my routes.rou.xml", "GB2312"), ("town.sumocfg", "Shift_JIS"), ("more.add.xml", "unheard-of")],
+)
+def test_an_encoding_that_cannot_be_read_is_named(grid_net, tmp_path, name, encoding):
+    scenario = make_scenario(tmp_path, grid_net)
+    (tmp_path / name).write_text(f'<?xml version="1.0" encoding="{encoding}"?>' + (tmp_path / name).read_text())
+    with pytest.raises(InputError, match=f"{name} .*{encoding}.*UTF-8"):
+        build(scenario, tmp_path / "site")
