@@ -9,7 +9,7 @@ from sumo_networks.errors import InputError
 from sumo_networks.location import frame_of
 from sumo_networks.programs import run_program
 from sumo_networks.roads import read_roads
-from tests.towns import Town, build, make_net, square
+from tests.towns import Town, build, make_net, make_scenario, square
 
 TOWN = Town()
 MERCATOR = "+proj=merc +a=6378137 +b=6378137 +lat_ts=0 +lon_0=0 +x_0=0 +y_0=0 +k=1 +units=m +no_defs"
@@ -126,3 +126,15 @@ def test_a_network_with_no_place_on_earth(cli, tmp_path):
     cli("site", "build", "grid.net.xml", "--out=site", "--center=225m,225m", "--buildings=b.poly.xml")
     (tmp_path / "rays.csv").write_text("x1,y1,h1,x2,y2,h2\n61,100,9,62,100,9\n58,100,9,59,100,9\n")
     assert [line[-1] for line in cli("site", "los", "site", "rays.csv").out.split()[1:]] == ["1", "0"]
+
+
+def test_polygons_behind_includes_are_seen(grid_net, tmp_path):
+    scenario = make_scenario(tmp_path, grid_net, additional='<include href="sub/a.xml"/>', options='<end value="20"/>')
+    (tmp_path / "sub").mkdir()
+    (tmp_path / "sub/a.xml").write_text('<additional><include href="b.xml"/></additional>')
+    block = poly(in_net(grid_net, square(50, 50, 15)))
+    (tmp_path / "sub/b.xml").write_text(f"<additional><shapes>{block}</shapes></additional>")
+    assert_block_is_in_place(build(scenario, tmp_path / "own", center="50,8"), 10)
+    assert_block_is_in_place(build(grid_net, tmp_path / "given", buildings=tmp_path / "more.add.xml"), 10)
+    with pytest.raises(InputError, match="includes itself"):
+        with_polygons(grid_net, tmp_path, '<include href="b.poly.xml"/>')
