@@ -1,6 +1,6 @@
 """Traffic from a running SUMO, in lockstep."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import lru_cache
 from itertools import chain
 from typing import Any, Protocol
@@ -27,11 +27,23 @@ class Demand(Protocol):
         """Run SUMO for one slot."""
 
 
-class CarReader:
-    """Reads the cars of a running simulation with one subscription."""
+def _teleported(api: Any) -> Collection[str]:
+    return api.simulation.getStartingTeleportIDList()
 
-    def __init__(self, site: Site, number_of: Callable[[str], int] = car_number) -> None:
-        self._info = site.info
+
+class CarReader:
+    """Reads the cars of a running simulation with one subscription.
+
+    `absent` names those that count as having left: by default, those that teleported since the last slot.
+    """
+
+    def __init__(
+        self,
+        site: Site,
+        number_of: Callable[[str], int] = car_number,
+        absent: Callable[[Any], Collection[str]] = _teleported,
+    ) -> None:
+        self._info, self._absent = site.info, absent
         self._number_of = lru_cache(maxsize=2**16)(number_of)
 
     @staticmethod
@@ -39,10 +51,10 @@ class CarReader:
         api.simulation.subscribeContext("", _VEHICLES, 0.0, [_POSITION, _ANGLE, _LENGTH])
 
     def read(self, api: Any) -> Cars:
-        """The cars in the service area. One that teleported since the last slot counts as having left."""
+        """The cars in the service area."""
         cars = api.simulation.getContextSubscriptionResults("")
-        if jumped := api.simulation.getStartingTeleportIDList():
-            cars = {name: car for name, car in cars.items() if name not in jumped}
+        if absent := self._absent(api):
+            cars = {name: car for name, car in cars.items() if name not in absent}
         values = chain.from_iterable((*car[_POSITION], car[_ANGLE], car[_LENGTH]) for car in cars.values())
         rows = np.fromiter(values, float, 4 * len(cars)).reshape(-1, 4)
         middle = roof_xy(rows[:, :2], rows[:, 2], rows[:, 3])

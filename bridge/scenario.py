@@ -1,6 +1,7 @@
 """A user's SUMO scenario, run with its own demand, signals, seed and step length."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from typing import Any
 
 from bridge.episodes import Episode
 from bridge.live import CarReader
@@ -9,8 +10,10 @@ from bridge.sumo import Sumo
 from bridge.traffic import Cars, car_number, roles_of
 from sumo_networks.errors import InputError
 from sumo_networks.site import SCENARIO_FILE, Site
+from sumo_networks.vehicles import is_car, is_parked
 
-_NOT_CARS = ("rail", "subway", "tram", "ship", "aircraft", "drone", "cable_car", "bicycle", "pedestrian", "wheelchair")
+# TraCI's codes for the vehicles that began to teleport, began to park and left their parking places.
+_TELEPORTING, _PARKING, _UNPARKING = 0x76, 0x6D, 0x6F
 
 
 def steps_per_slot(slot_s: float, step_s: float, what: str) -> int:
@@ -32,14 +35,16 @@ class ScenarioDemand:
         self._site, self._vehicles, self._slot_s, self._first_slot = site, vehicles, clock.slot_s, first_slot
         self._begin_s, self._end_s = site.info.period_s or (0.0, 0.0)
         self._slot = 0
+        self._parked: set[str] = set()
+        self._teleported: Iterable[str] = ()
 
     def reader(self, sumo: Sumo) -> CarReader:
         def number_of(name: str) -> int:
-            if sumo.api.vehicle.getVehicleClass(name).startswith(_NOT_CARS):
+            if not is_car(sumo.api.vehicle.getVehicleClass(name)):
                 return car_number(name, roles=0)
             return car_number(name, roles_of(name, sumo.api.vehicle.getTypeID(name), self._vehicles))
 
-        return CarReader(self._site, number_of)
+        return CarReader(self._site, number_of, self._absent)
 
     def begin(self, sumo: Sumo, episode: Episode) -> None:
         self._go_to(sumo, self._first_slot(episode))
@@ -48,24 +53,48 @@ class ScenarioDemand:
         self._go_to(sumo, self._slot + 1)
 
     def record(self, sumo: Sumo) -> Cars:
-        """The whole period, or as much of it as has vehicles."""
+        """The whole period, less the end of it in which SUMO expects no more vehicles."""
         reader = self.reader(sumo)
         slots: list[Cars] = []
+        last_busy = 0
         with sumo.guard():
             self._go_to(sumo, 0)
             reader.subscribe(sumo.api)
-            while not slots or (self._time_s(self._slot) < self._end_s and sumo.api.simulation.getMinExpectedNumber()):
+            while not slots or self._time_s(self._slot) < self._end_s:
+                # SUMO does not expect a calibrator's vehicles before they come, so an empty network is not the end.
+                if sumo.api.simulation.getMinExpectedNumber():
+                    last_busy = len(slots)
                 self.advance(sumo)
                 slots.append(reader.read(sumo.api))
-        return Cars.stack(slots)
+        return Cars.stack(slots[: last_busy + 1])
 
     def _time_s(self, slot: int) -> float:
         return round(self._begin_s + slot * self._slot_s, 3)
 
     def _go_to(self, sumo: Sumo, slot: int) -> None:
         if sumo.api is None or slot < self._slot:
-            sumo.load(["-c", str(self._site.folder / SCENARIO_FILE)])
-            steps_per_slot(self._slot_s, sumo.api.simulation.getDeltaT(), "The scenario")
-        self._slot = slot
-        if self._time_s(slot) > sumo.api.simulation.getTime():
-            sumo.api.simulationStep(self._time_s(slot))
+            self._load(sumo)
+        self._slot, api = slot, sumo.api
+        if self._time_s(slot) > api.simulation.getTime():
+            api.simulationStep(self._time_s(slot))
+            events = api.simulation.getSubscriptionResults()
+            self._teleported = events[_TELEPORTING]
+            if events[_PARKING] or events[_UNPARKING]:
+                self._update_parked(api, {*events[_PARKING], *events[_UNPARKING]})
+
+    def _load(self, sumo: Sumo) -> None:
+        sumo.load(["-c", str(self._site.folder / SCENARIO_FILE)])
+        api = sumo.api
+        steps_per_slot(self._slot_s, api.simulation.getDeltaT(), "The scenario")
+        self._begin_s = max(self._begin_s, api.simulation.getTime())  # A loaded state sets the clock.
+        api.simulation.subscribe([_TELEPORTING, _PARKING, _UNPARKING])
+        self._parked.clear()
+        self._update_parked(api, set(api.vehicle.getIDList()))
+
+    def _update_parked(self, api: Any, changed: set[str]) -> None:
+        """Asking only about the vehicles that changed is quicker than subscribing to every vehicle's lane."""
+        self._parked -= changed
+        self._parked |= {name for name in changed.intersection(api.vehicle.getIDList()) if is_parked(api, name)}
+
+    def _absent(self, api: Any) -> set[str]:
+        return self._parked.union(self._teleported)

@@ -16,10 +16,9 @@ from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
 from sumo_networks.errors import StartwinError, SumoError
-from sumo_networks.programs import data_variables, explain, program
+from sumo_networks.programs import QUIET, data_variables, explain, program
 
 Backend = Literal["libsumo", "traci"]
-_QUIET = ("--no-step-log", "--no-warnings", "--duration-log.disable", "--xml-validation", "never")
 _libsumo_in_use = threading.Lock()
 
 
@@ -66,7 +65,7 @@ class Sumo:
     @_sumo_data()
     def load(self, options: Sequence[str]) -> None:
         """Begin a simulation from its first step. Call it under `guard`."""
-        options = [*options, *_QUIET, *(self._gui_options or ())]
+        options = [*options, *QUIET, *(self._gui_options or ())]
         if self.api is not None:
             self.api.load([*options, "--error-log", str(self._logs[0])])
             return

@@ -11,6 +11,7 @@ from pathlib import Path
 from sumo_networks.errors import SumoError
 
 SUMO_RELEASE = "1.28.0"
+QUIET = ("--no-step-log", "--no-warnings", "--duration-log.disable", "--xml-validation", "never")
 SYSTEM_PACKAGES = "libgl1 libx11-6 libxext6 libxrender1 libatomic1"
 
 

@@ -15,8 +15,6 @@ from sumo_networks.errors import InputError
 from sumo_networks.programs import data_variables, run_program
 from sumo_networks.xml_files import content_suffix, elements, named_file
 
-DEFAULT_PERIOD_S = 3600.0
-MAX_PERIOD_S = 6 * 3600.0
 _DROPPED_SECTIONS = ("output", "report", "gui_only", "traci_server", "fcd_device")
 _DROPPED_OPTIONS = ("end", "random")
 _ROUTING_TABLES = ("astar.all-distances", "astar.landmark-distances")
@@ -32,15 +30,10 @@ class Scenario:
     options: dict[str, str]
     """The remaining options, under their full names."""
 
-    def period_s(self, begin_s: float | None, end_s: float | None) -> tuple[float, float]:
-        """The stretch of simulated time to take episodes from."""
-        first_s, last_s = parseTime(self.options.get("begin", "0")), parseTime(self.options.get("end", "-1"))
-        begin_s = max(first_s, begin_s or 0)
-        if end_s is None:
-            end_s = min(begin_s + DEFAULT_PERIOD_S, last_s) if last_s > 0 else begin_s + DEFAULT_PERIOD_S
-        if not 0 < end_s - begin_s <= MAX_PERIOD_S:
-            raise InputError(f"The period from {begin_s:g} s to {end_s:g} s must last between 0 and 6 hours.")
-        return begin_s, end_s
+    @property
+    def end_s(self) -> float:
+        """Negative if the scenario runs until its last vehicle has left."""
+        return parseTime(self.options.get("end", "-1"))
 
 
 def read_scenario(path: Path) -> Scenario:

@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 from sumo_networks.driving_side import keeps_left
 from sumo_networks.errors import InputError
-from sumo_networks.fcd import read_fcd
 from sumo_networks.frame import Frame
 from sumo_networks.location import frame_of, in_metres, local_frame
 from sumo_networks.options import BuildOptions
@@ -21,13 +20,12 @@ from sumo_networks.osm_file import read_osm
 from sumo_networks.osm_roads import OsmRoads
 from sumo_networks.outlines import Outlines
 from sumo_networks.poly_file import poly_outlines
-from sumo_networks.programs import convert_network, run_program
+from sumo_networks.programs import convert_network
 from sumo_networks.roads import read_roads
 from sumo_networks.scenario import copy_scenario, read_scenario
 from sumo_networks.site import NET_FILE, SCENARIO_FILE
+from sumo_networks.survey import survey
 from sumo_networks.xml_files import open_bytes, root_tag
-
-SURVEY_PERIOD_S = 10
 
 
 class Source(ABC):
@@ -37,7 +35,7 @@ class Source(ABC):
     """In true metres."""
     road_lines: NDArray[np.object_]
     cars_xy_m: NDArray[np.float64] | None = None
-    """Where its own traffic drives, if it has any."""
+    """Where the cars of its own traffic drive, if it has any."""
     period_s: tuple[float, float] | None = None
     from_osm = False
     notes: tuple[str, ...] = ()
@@ -115,16 +113,13 @@ class ScenarioSource(NetSource):
         if options.fcd is not None:
             return
         copy_scenario(scenario, folder / NET_FILE, folder / SCENARIO_FILE)
-        self.period_s = begin_s, end_s = scenario.period_s(options.begin, options.end)
-        with TemporaryDirectory() as scratch:
-            survey = f"--fcd-output cars.xml --fcd-output.attributes x,y --device.fcd.period {SURVEY_PERIOD_S}"
-            survey += f" --device.fcd.begin {begin_s} --end {end_s} --no-warnings --no-step-log --xml-validation never"
-            run_program("sumo", "-c", (folder / SCENARIO_FILE).resolve(), *survey.split(), cwd=Path(scratch))
-            self.cars_xy_m = self.frame.from_net(read_fcd(Path(scratch) / "cars.xml").xy)
+        found = survey(folder / SCENARIO_FILE, options.begin, options.end, scenario.end_s)
+        self.period_s, self.cars_xy_m = found.period_s, self.frame.from_net(found.cars_xy)
         if not len(self.cars_xy_m):
             raise InputError(
-                f"No vehicle drives in {path} between {begin_s:g} s and {end_s:g} s. "
-                "Choose a period with --begin and --end, or build from its network to get generated traffic."
+                f"No car drives in {path} between {self.period_s[0]:g} s and {self.period_s[1]:g} s; bicycles, trams "
+                "and trains take no seats. Choose a period with --begin and --end, or build from its network to get "
+                "generated traffic."
             )
 
     def outlines(self) -> Outlines:

@@ -7,6 +7,13 @@ from startwin.world import open_world
 from tests.towns import build, make_scenario
 from tests.twins import config_of
 
+PARKING = '<parkingArea id="lot" lane="1#1_0" startPos="100" endPos="170" roadsideCapacity="5"/>'
+PARKED = "".join(
+    f'<trip id="p{n}" depart="0" from="1#0" to="1#1" departPos="stop">'
+    f'<stop edge="1#0" endPos="{20 + 8 * n}" parking="true" until="999"/></trip>'
+    for n in range(15)
+)
+
 
 def site_of(folder, net, **scenario):
     return build(make_scenario(folder / "user", net, **scenario), folder / "site")
