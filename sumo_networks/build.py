@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from sumo_networks import fit, placement
 from sumo_networks.buildings import Buildings
 from sumo_networks.errors import InputError
-from sumo_networks.fcd import CAR_LENGTH_M, Fcd, read_fcd, roof_xy
+from sumo_networks.fcd import CAR_LENGTH_M, Fcd, roof_xy
+from sumo_networks.fcd_cars import cars_of_fcd
 from sumo_networks.frame import Frame
 from sumo_networks.heights import usual_height_m
 from sumo_networks.options import BuildOptions, Place
@@ -50,9 +51,7 @@ def _assemble(path: Path, folder: Path, options: BuildOptions) -> Site:
     outlines = read_outlines(options.buildings, source.frame, options) if options.buildings else source.outlines()
     if options.buildings or (outlines.items and not source.from_osm):
         fit.require_nearby(outlines, source, options.buildings or path)
-    fcd = None
-    if options.fcd:
-        fcd = fit.fcd_on_roads(read_fcd(options.fcd, options.begin, options.end), source, options.fcd)
+    fcd, fcd_notes = cars_of_fcd(options.fcd, source, options) if options.fcd else (None, ())
     cars_xy_m = fcd.xy if fcd else source.cars_xy_m
     _refuse_idle_options(options, own_traffic=cars_xy_m is not None)
 
@@ -72,7 +71,7 @@ def _assemble(path: Path, folder: Path, options: BuildOptions) -> Site:
         raise InputError("None of the vehicles enters the service area. Choose another --center, or leave it out.")
 
     outlines.transform(lambda xy: xy - corner_m)
-    buildings, findings = _buildings(outlines, area, options, road_m, source.notes)
+    buildings, findings = _buildings(outlines, area, options, road_m, source.notes + fcd_notes)
     if options.buildings or not source.from_osm:
         fit.require_aligned(buildings, road_xy_m, options.buildings or path)
     if fcd:

@@ -1,6 +1,7 @@
 """Checks that files from different places describe the same streets."""
 
 from dataclasses import replace
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
@@ -11,10 +12,9 @@ from sumo_networks.buildings import Buildings
 from sumo_networks.errors import InputError
 from sumo_networks.fcd import Fcd
 from sumo_networks.outlines import Outlines
-from sumo_networks.sources import Source
+from sumo_networks.sources import ON_ROAD_M, Source
 
 NEIGHBOURING_M = 1000.0
-ON_ROAD_M = 20.0
 MAX_SHARE_INDOORS = 0.2
 """Passages put a few percent of a real city's lanes inside buildings; a misplaced layer puts a third or more."""
 
@@ -43,17 +43,20 @@ def require_aligned(buildings: Buildings, road_xy_m: NDArray, path: Path) -> Non
 
 
 def fcd_on_roads(fcd: Fcd, source: Source, path: Path) -> Fcd:
-    """The data in the source's frame. The file does not say whether x and y are degrees, but only one reading fits."""
-    if len(fcd.times_s) < 2 or not len(fcd.xy):
-        raise InputError(f"{path} holds no vehicles, or a single time step, in the period asked for.")
-    readings = [] if source.from_osm else [source.frame.from_net]
+    """The data in the source's frame. The file does not say what x and y are, so take the reading that fits best."""
+    driving = fcd.xy if (standing := fcd.standing()).all() else fcd.xy[~standing]  # A car park may be far from a road.
+    sample, tree = driving[:: len(driving) // 1000 + 1], shapely.STRtree(source.road_lines)
+    readings = source.metric_readings() if np.ptp(fcd.xy, axis=0).max() > 1 else []
     if source.frame.projection and (np.abs(fcd.xy) <= (180, 90)).all():
         readings.insert(0, source.frame.from_crs)
-    tree = shapely.STRtree(source.road_lines)
-    for reading in readings if np.ptp(fcd.xy, axis=0).max() > 1 else readings[: bool(source.frame.projection)]:
-        sample = shapely.points(reading(fcd.xy[:: len(fcd.xy) // 1000 + 1]))
-        if len(set(tree.query(sample, "dwithin", ON_ROAD_M)[0])) > 0.8 * len(sample):
-            return replace(fcd, xy=reading(fcd.xy))
+    fits = []
+    for reading in readings:
+        points = shapely.points(reading(sample))
+        _, gaps_m = tree.query_nearest(points, ON_ROAD_M, return_distance=True, all_matches=False)
+        if len(gaps_m) > 0.8 * len(sample):
+            fits.append((gaps_m.sum() + ON_ROAD_M * (len(sample) - len(gaps_m)), reading))
+    if fits:
+        return replace(fcd, xy=min(fits, key=itemgetter(0))[1](fcd.xy))
     raise InputError(
         f"The vehicles of {path} are not on these roads. Build from the network that they were recorded on, "
         "or record them with --fcd-output.geo."

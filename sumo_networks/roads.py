@@ -9,7 +9,11 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
+from sumo_networks.vehicles import is_car
 from sumo_networks.xml_files import elements, is_true, parse_shape
+
+LANE_WIDTH_M = 3.2
+"""SUMO's default."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,17 @@ class Roads:
     """Every lane, those across junctions included."""
     location: dict[str, str]
     left_hand: bool
+
+
+@dataclass(frozen=True)
+class Lanes:
+    """A network's lanes, by who may use them."""
+
+    lines: NDArray[np.object_]
+    widths_m: NDArray[np.float64]
+    """Of those open to some motor vehicle, so of bus lanes too."""
+    without_cars: frozenset[str]
+    """The ids of the others: cycle paths, rails and pavements."""
 
 
 def _allows_cars(lane: ElementTree.Element) -> bool:
@@ -66,6 +81,17 @@ def read_roads(path: Path) -> Roads:
         location=location,
         left_hand=left_hand,
     )
+
+
+def read_lanes(path: Path) -> Lanes:
+    shapes, widths_m, without_cars = [], [], set()
+    for lane in (lane for edge in elements(path) if edge.tag == "edge" for lane in edge.findall("lane")):
+        if not any(map(is_car, lane.get("allow", "").split() or ["all"])):
+            without_cars.add(lane.attrib["id"])
+        elif len(shape := parse_shape(lane.attrib["shape"])) > 1:
+            shapes.append(shape)
+            widths_m.append(float(lane.get("width", LANE_WIDTH_M)))
+    return Lanes(_lines(shapes), np.array(widths_m), frozenset(without_cars))
 
 
 def _lines(shapes: list[NDArray]) -> NDArray[np.object_]:

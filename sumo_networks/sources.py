@@ -3,6 +3,8 @@
 import gzip
 import shutil
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -21,11 +23,17 @@ from sumo_networks.osm_roads import OsmRoads
 from sumo_networks.outlines import Outlines
 from sumo_networks.poly_file import poly_outlines
 from sumo_networks.programs import convert_network
-from sumo_networks.roads import read_roads
+from sumo_networks.roads import Lanes, read_lanes, read_roads
 from sumo_networks.scenario import copy_scenario, read_scenario
 from sumo_networks.site import NET_FILE, SCENARIO_FILE
-from sumo_networks.survey import survey
+from sumo_networks.survey import survey, vehicle_classes
+from sumo_networks.vehicles import BUILT_IN_CLASSES
 from sumo_networks.xml_files import open_bytes, root_tag
+
+ON_ROAD_M = 20.0
+"""How far from a road's line a vehicle on that road can be."""
+LANE_SLACK_M = 0.3
+Reading = Callable[[NDArray], NDArray]
 
 
 class Source(ABC):
@@ -46,6 +54,23 @@ class Source(ABC):
     def outlines(self) -> Outlines:
         """The buildings that come with the roads."""
         return Outlines()
+
+    def vehicle_classes(self) -> dict[str, str]:
+        """The class of each vehicle type that it knows."""
+        return BUILT_IN_CLASSES
+
+    @property
+    def lanes_without_cars(self) -> frozenset[str]:
+        """The ids of its cycle paths and rails."""
+        return frozenset()
+
+    def carriageway(self) -> tuple[NDArray[np.object_], NDArray[np.float64] | float]:
+        """Lines, and how far from each a vehicle is still on the road."""
+        return self.road_lines, ON_ROAD_M
+
+    @abstractmethod
+    def metric_readings(self) -> list[Reading]:
+        """The ways into `frame` from coordinates in metres that SUMO may have written for these roads."""
 
     @abstractmethod
     def write_network(self, region: shapely.Geometry) -> None:
@@ -72,6 +97,11 @@ class OsmSource(Source):
         outlines.transform(self.frame.from_crs)
         return outlines
 
+    def metric_readings(self) -> list[Reading]:
+        zone = int(self.frame.to_crs((0, 0))[0] + 180) // 6 + 1
+        utm = Frame(projection=f"+proj=utm +zone={zone} +ellps=WGS84")  # As netconvert's: with no +south.
+        return [lambda xy: self.frame.from_crs(utm.to_crs(xy))]
+
     def write_network(self, region: shapely.Geometry) -> None:
         left_hand = self._options.left_hand
         if left_hand is None:
@@ -89,6 +119,22 @@ class NetSource(Source):
         if len(roads.lines):
             self.frame = in_metres(self.frame, np.median(shapely.get_coordinates(roads.lines), axis=0), path)
         self.road_lines = shapely.transform(roads.lines, self.frame.from_net)
+
+    @cached_property
+    def _lanes(self) -> Lanes:
+        return read_lanes(self._path)
+
+    @property
+    def lanes_without_cars(self) -> frozenset[str]:
+        return self._lanes.without_cars
+
+    def carriageway(self) -> tuple[NDArray[np.object_], NDArray[np.float64]]:
+        reach_m = (self._lanes.widths_m / 2 + LANE_SLACK_M) * self.frame.metres_per_unit
+        return shapely.transform(self._lanes.lines, self.frame.from_net), reach_m
+
+    def metric_readings(self) -> list[Reading]:
+        """The network's own coordinates, and those of --fcd-output.utm, which lack its offset."""
+        return [self.frame.from_net, lambda xy: self.frame.from_net(xy + self.frame.net_offset)]
 
     def write_network(self, region: shapely.Geometry) -> None:
         # Generated traffic reloads the network for each episode, so keep only what it drives on.
@@ -124,6 +170,12 @@ class ScenarioSource(NetSource):
 
     def outlines(self) -> Outlines:
         return poly_outlines(self._scenario.files.get("additional-files", []), self.frame, self._options.level_height)
+
+    def vehicle_classes(self) -> dict[str, str]:
+        with TemporaryDirectory() as scratch:
+            self._copy_network(net := Path(scratch) / NET_FILE)
+            copy_scenario(self._scenario, net, Path(scratch) / SCENARIO_FILE)
+            return vehicle_classes(Path(scratch) / SCENARIO_FILE)
 
     def write_network(self, region: shapely.Geometry) -> None:
         """The whole network is there already, since routes may use any of it."""

@@ -1,10 +1,11 @@
-"""Running a scenario once, to ask SUMO when it begins and ends and where its cars drive.
+"""Running a scenario once, to ask SUMO when it begins and ends, where its cars drive and what they are.
 
 libsumo holds one simulation a process, so the survey runs in a process of its own.
 """
 
 import json
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -34,6 +35,11 @@ def survey(config: Path, begin_s: float | None, end_s: float | None, own_end_s: 
     """`begin_s` and `end_s` are the user's choice. `own_end_s` is the scenario's, and negative if it names none."""
     answer = _ask(config, [], "survey", [begin_s, end_s, own_end_s])
     return Survey(tuple(answer["period_s"]), np.reshape(answer["cars_xy"], (-1, 2)).round(2))
+
+
+def vehicle_classes(config: Path) -> dict[str, str]:
+    """The class of each of the scenario's vehicle types."""
+    return _ask(config, ["--route-steps=0"], "classes", [])["classes"]  # Load every route at once, with its types.
 
 
 def _ask(config: Path, options: list[str], question: str, arguments: list[Any]) -> dict[str, Any]:
@@ -73,7 +79,11 @@ def _survey(api: Any, begin_s: float | None, end_s: float | None, own_end_s: flo
     return {"period_s": (begin_s, end_s), "cars_xy": cars_xy}
 
 
-_QUESTIONS = {"survey": _survey}
+def _classes(api: Any) -> dict[str, Any]:
+    return {"classes": {kind: api.vehicletype.getVehicleClass(kind) for kind in api.vehicletype.getIDList()}}
+
+
+_QUESTIONS: dict[str, Callable[..., dict[str, Any]]] = {"survey": _survey, "classes": _classes}
 
 
 def _answer(path: str, command: list[str], question: str, arguments: list[Any]) -> None:

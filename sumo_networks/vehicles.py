@@ -2,6 +2,15 @@
 
 from typing import Any
 
+BUILT_IN_CLASSES = {
+    "DEFAULT_VEHTYPE": "passenger",
+    "DEFAULT_TAXITYPE": "taxi",
+    "DEFAULT_BIKETYPE": "bicycle",
+    "DEFAULT_RAILTYPE": "rail",
+    "DEFAULT_PEDTYPE": "pedestrian",
+    "DEFAULT_CONTAINERTYPE": "container",
+}
+"""The vehicle types that every simulation has."""
 _NOT_CARS = (
     *("rail", "subway", "tram", "cable_car", "ship", "aircraft", "drone", "container"),
     *("bicycle", "scooter", "pedestrian", "wheelchair"),

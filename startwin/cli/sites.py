@@ -55,7 +55,9 @@ def build(
         str | None, Option(metavar="NAME", help="The column of --buildings that holds heights.")
     ] = None,
     height_unit: Annotated[str | None, Option(metavar="m|ft", help="That column's unit. Default: m.")] = None,
-    fcd: Annotated[Path | None, Option(metavar="FILE", help="Take the traffic from SUMO floating-car data.")] = None,
+    fcd: Annotated[
+        Path | None, Option(metavar="FILE", help="Take the traffic from SUMO floating-car data: XML, CSV or Parquet.")
+    ] = None,
     begin: Annotated[
         float | None, Option(metavar="SECONDS", help="Where to start in a scenario's or FCD's time.")
     ] = None,
