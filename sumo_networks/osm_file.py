@@ -1,5 +1,6 @@
 """Reading an OpenStreetMap file in one pass, whatever its order and the sign of its ids."""
 
+import re
 from array import array
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,6 +15,7 @@ from sumo_networks.xml_files import elements
 
 MAX_MEGABYTES = {"pbf": 150, "osm.bz2": 250, "osm.gz": 350, "osm": 3000}
 _BUILDING_KEYS = ("building", "building:part")
+_ELEVATION = re.compile(r"(-?\d+(?:\.\d+)?) ?m?")
 
 
 class Relation(NamedTuple):
@@ -34,6 +36,8 @@ class OsmMap:
     way_spans: dict[int, tuple[int, int]] = field(default_factory=dict)
     way_tags: dict[int, dict[str, str]] = field(default_factory=dict)
     node_tags: dict[int, dict[str, str]] = field(default_factory=dict)
+    elevations_m: dict[int, float] = field(default_factory=dict)
+    """Of the nodes that have an `ele`."""
     relations: dict[int, Relation] = field(default_factory=dict)
     driving_sides: set[str] = field(default_factory=set)
     """Values of `driving_side` on places and boundaries."""
@@ -67,8 +71,11 @@ def read_osm(path: Path) -> OsmMap:
                 if (location := item.location).valid():
                     ids.append(item.id)
                     places.extend((location.x, location.y))
-                if "highway" in tags:
-                    osm.node_tags[item.id] = dict(tags)
+                if len(tags):
+                    if "highway" in tags:
+                        osm.node_tags[item.id] = dict(tags)
+                    if elevation := _ELEVATION.fullmatch(tags.get("ele", "")):
+                        osm.elevations_m[item.id] = float(elevation[1])
             elif isinstance(item, osmium.osm.Way):
                 start = len(refs)
                 refs.extend([node.ref for node in item.nodes])

@@ -29,6 +29,8 @@ class Roads:
     """Every lane, those across junctions included."""
     location: dict[str, str]
     left_hand: bool
+    elevation_m: tuple[float, float]
+    """Of the lowest and the highest point of a lane."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,7 @@ def read_roads(path: Path) -> Roads:
     turns: dict[str, set[str]] = defaultdict(set)
     location: dict[str, str] = {}
     left_hand = False
+    elevations_m: set[float] = set()
     for element in elements(path):
         values = element.attrib
         if element.tag == "net":
@@ -65,6 +68,8 @@ def read_roads(path: Path) -> Roads:
         elif element.tag == "edge":
             usable = [lane for lane in element.findall("lane") if _allows_cars(lane)]
             lanes |= {(values["id"], lane.attrib["index"]): parse_shape(lane.attrib["shape"]) for lane in usable}
+            for lane in usable:
+                elevations_m |= _elevations_m(lane.attrib["shape"])
             if usable and values.get("function", "normal") == "normal":
                 edges[values["id"]] = lanes[values["id"], usable[0].attrib["index"]], float(usable[0].attrib["length"])
         elif element.tag == "connection" and values.get("dir", "").lower() != "t" and _allows_cars(element):
@@ -80,7 +85,15 @@ def read_roads(path: Path) -> Roads:
         lanes=_lines([shape for shape in lanes.values() if len(shape) > 1]),
         location=location,
         left_hand=left_hand,
+        elevation_m=(min(elevations_m, default=0), max(elevations_m, default=0)),
     )
+
+
+def _elevations_m(shape: str) -> set[float]:
+    """SUMO leaves out a z of zero."""
+    if shape.count(",") == shape.count(" ") + 1:
+        return {0.0}
+    return {float([*point.split(","), 0][2]) for point in shape.split()}
 
 
 def read_lanes(path: Path) -> Lanes:

@@ -33,6 +33,8 @@ from sumo_networks.xml_files import open_bytes, root_tag
 ON_ROAD_M = 20.0
 """How far from a road's line a vehicle on that road can be."""
 LANE_SLACK_M = 0.3
+LEVEL_M = 1.0
+"""Roads whose elevations differ by less count as level."""
 Reading = Callable[[NDArray], NDArray]
 
 
@@ -89,8 +91,9 @@ class OsmSource(Source):
         self.frame = local_frame(*middle)
         self._roads = OsmRoads(self._osm, self.frame)
         self.road_lines = self._roads.segments
+        self.notes = _elevation_notes(*self._roads.elevation_m)
         if self._roads.tunnels:
-            self.notes = (f"{self._roads.tunnels} roads in tunnels were left out.",)
+            self.notes += (f"{self._roads.tunnels} roads in tunnels were left out.",)
 
     def outlines(self) -> Outlines:
         outlines = osm_outlines(self._osm, self._options.level_height)
@@ -119,6 +122,7 @@ class NetSource(Source):
         if len(roads.lines):
             self.frame = in_metres(self.frame, np.median(shapely.get_coordinates(roads.lines), axis=0), path)
         self.road_lines = shapely.transform(roads.lines, self.frame.from_net)
+        self.notes = _elevation_notes(*roads.elevation_m)
 
     @cached_property
     def _lanes(self) -> Lanes:
@@ -179,6 +183,15 @@ class ScenarioSource(NetSource):
 
     def write_network(self, region: shapely.Geometry) -> None:
         """The whole network is there already, since routes may use any of it."""
+
+
+def _elevation_notes(lowest_m: float, highest_m: float) -> tuple[str, ...]:
+    if highest_m - lowest_m < LEVEL_M:
+        return ()
+    return (
+        f"The ground is taken as flat, so {highest_m - lowest_m:.0f} m of elevation was dropped: "
+        f"the map's roads lie at {lowest_m:.0f} to {highest_m:.0f} m.",
+    )
 
 
 def _kind_of(path: Path) -> str:
