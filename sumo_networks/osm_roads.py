@@ -10,6 +10,7 @@ import shapely
 from numpy.typing import NDArray
 
 from sumo_networks.frame import Frame
+from sumo_networks.osm_access import open_to_cars
 from sumo_networks.osm_file import OsmMap
 from sumo_networks.programs import convert_network
 
@@ -27,9 +28,9 @@ def in_tunnel(tags: dict[str, str]) -> bool:
 
 
 class OsmRoads:
-    """The segments of the roads that cars use, in metres."""
+    """The segments of the roads that cars use, in metres. Recorded cars may have used closed ones too."""
 
-    def __init__(self, osm: OsmMap, frame: Frame) -> None:
+    def __init__(self, osm: OsmMap, frame: Frame, keep_closed: bool) -> None:
         self._osm = osm
         self.projection = frame.projection
         roads = {
@@ -37,8 +38,12 @@ class OsmRoads:
             for way, tags in osm.way_tags.items()
             if tags.get("highway") in CAR_ROADS and tags.get("area") != "yes"
         }
-        self.ways = [way for way, tags in roads.items() if not in_tunnel(tags)]
-        self.tunnels = len(roads) - len(self.ways)
+        surface = {way: tags for way, tags in roads.items() if not in_tunnel(tags)}
+        self._tags = {
+            way: kept for way, tags in surface.items() if (kept := tags if keep_closed else open_to_cars(tags))
+        }
+        self.ways = list(self._tags)
+        self.tunnels, self.closed = len(roads) - len(surface), len(surface) - len(self.ways)
         rows = [osm.rows(way) for way in self.ways]
         self._rows = np.concatenate([np.empty(0, np.int64), *rows])
         self._way = np.repeat(np.arange(len(rows)), [len(way_rows) for way_rows in rows])
@@ -77,7 +82,7 @@ class OsmRoads:
             element = SubElement(root, "way", id=str(number))
             for row in self._rows[stretch[0] : stretch[-1] + 2]:
                 SubElement(element, "nd", ref=str(row + 1))
-            _add_tags(element, osm.way_tags[way])
+            _add_tags(element, self._tags[way])
         for number, (tags, members) in enumerate(osm.relations.values(), start=1):
             if tags.get("type") == "restriction" and all((kind, ref) in numbers for kind, ref, _ in members):
                 element = SubElement(root, "relation", id=str(number))

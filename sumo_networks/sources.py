@@ -89,11 +89,13 @@ class OsmSource(Source):
         self._osm = read_osm(path)
         middle = self._osm.lon_lat[np.argsort(self._osm.lon_lat[:-1, 0])[len(self._osm.node_ids) // 2]]
         self.frame = local_frame(*middle)
-        self._roads = OsmRoads(self._osm, self.frame)
+        self._roads = OsmRoads(self._osm, self.frame, keep_closed=options.fcd is not None)
         self.road_lines = self._roads.segments
         self.notes = _elevation_notes(*self._roads.elevation_m)
         if self._roads.tunnels:
             self.notes += (f"{self._roads.tunnels} roads in tunnels were left out.",)
+        if self._roads.closed:
+            self.notes += (f"{self._roads.closed} roads that are private or closed to cars were left out.",)
 
     def outlines(self) -> Outlines:
         outlines = osm_outlines(self._osm, self._options.level_height)

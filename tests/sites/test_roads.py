@@ -1,7 +1,10 @@
 """Which roads a site keeps, and where its area lies on them."""
 
+import numpy as np
 
 from sumo_networks.programs import run_program
+from sumo_networks.roads import read_roads
+from sumo_networks.site import NET_FILE
 from tests.towns import Town, build
 
 
@@ -23,3 +26,26 @@ def test_the_account_says_how_much_elevation_was_dropped(tmp_path):
     for source in (corner_net(tmp_path, far_z=-60), tmp_path / "hill.osm"):
         assert "60 m of elevation" in build(source, tmp_path / source.suffix[1:]).info.findings.notes[0]
     assert "elevation" not in str(build(corner_net(tmp_path), tmp_path / "flat").info.findings.notes)
+
+
+def test_generated_cars_keep_off_roads_that_are_closed_to_them(tmp_path):
+    cases = [
+        ({"access": "private"}, []),
+        ({"motor_vehicle": "no"}, []),
+        ({"vehicle": "agricultural;forestry"}, []),
+        ({"access": "yes", "motorcar": "no"}, []),
+        ({"oneway": "yes", "motor_vehicle:forward": "no"}, []),
+        ({"motor_vehicle:forward": "no"}, [-1]),
+        ({"access": "no", "motor_vehicle": "yes"}, [-1, 1]),
+        ({"access": "destination"}, [-1, 1]),
+    ]
+    town = Town(streets=False)
+    for row, (tags, _) in enumerate(cases):
+        town.way([(-200, 20 * row), (200, 20 * row)], {"highway": "residential", **tags})
+    site = town.build(tmp_path)
+    directions = [[] for _ in cases]
+    for line in read_roads(site.folder / NET_FILE).lines:
+        start, *_, end = site.info.frame.from_net(line.coords) - 250
+        directions[round(start[1] / 20)].append(np.sign(end[0] - start[0]))
+    assert list(map(sorted, directions)) == [expected for _, expected in cases]
+    assert "5 roads that are private" in site.info.findings.notes[0]
