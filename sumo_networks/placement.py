@@ -9,6 +9,9 @@ from sumo_networks.errors import InputError
 
 CELLS_ACROSS_AREA = 20
 MAX_CELLS_A_SIDE = 2000
+MAX_SHIFTS = 10
+OFF_CENTER_SHARE = 0.1
+"""How far off centre the area's contents may lie, as a share of its side. Less would cut more of them off."""
 KERB_OFFSET_M, MIN_LANE_GAP_M, MIN_WALL_GAP_M = 5.0, 3.0, 1.0
 BS_CANDIDATES, ROAD_SAMPLES = 24, 80
 BS_HEIGHT_M, CAR_HEIGHT_M = 10.0, 1.5
@@ -27,7 +30,10 @@ def along(lines: NDArray[np.object_], spacing_m: float = 10.0) -> Weighted:
 
 
 def densest_center(traffic: Weighted, footprints: NDArray[np.object_], size_m: float, traffic_power: float) -> NDArray:
-    """The centre of the square with the largest product of built area and traffic, the latter raised to a power."""
+    """Find the square with the largest product of built area and traffic, the latter raised to a power.
+
+    That square may hold them along its edges, so it is then centred on what it holds.
+    """
     low, high = traffic[0].min(axis=0) - size_m, traffic[0].max(axis=0) + size_m
     cell_m = max(size_m / CELLS_ACROSS_AREA, (high - low).max() / MAX_CELLS_A_SIDE)
     cells = max(1, round(size_m / cell_m))
@@ -40,11 +46,28 @@ def densest_center(traffic: Weighted, footprints: NDArray[np.object_], size_m: f
         totals = sums[cells:, cells:] - sums[:-cells, cells:] - sums[cells:, :-cells] + sums[:-cells, :-cells]
         return totals.clip(min=0) / max(totals.max(), 1e-9)
 
-    built = in_each_square(shapely.get_coordinates(shapely.centroid(footprints)), shapely.area(footprints))
-    score = in_each_square(*traffic) ** traffic_power * (built + 0.01)
+    built = shapely.get_coordinates(shapely.centroid(footprints)), shapely.area(footprints)
+    score = in_each_square(*traffic) ** traffic_power * (in_each_square(*built) + 0.01)
     # A map smaller than the square gives a plateau; take its middle.
     best = np.argwhere(score >= 0.999 * score.max())
-    return low + (best[np.linalg.norm(best - best.mean(axis=0), axis=1).argmin()] + cells / 2) * cell_m
+    center = low + (best[np.linalg.norm(best - best.mean(axis=0), axis=1).argmin()] + cells / 2) * cell_m
+    return _centered(center, [(traffic, traffic_power), (built, 1.0)], size_m)
+
+
+def _centered(center: NDArray, layers: list[tuple[Weighted, float]], size_m: float) -> NDArray:
+    """Move the square to the weighted mean of the layers' centroids within it, until it is about there (mean shift)."""
+    for _ in range(MAX_SHIFTS):
+        centroids, shares = [], []
+        for (points, weights), share in layers:
+            inside = (np.abs(points - center) <= size_m / 2).all(axis=1)
+            if weights[inside].sum() > 0:
+                centroids.append(np.average(points[inside], axis=0, weights=weights[inside]))
+                shares.append(share)
+        middle = np.average(centroids, axis=0, weights=shares) if centroids else center
+        if np.abs(middle - center).max() <= OFF_CENTER_SHARE * size_m:
+            break
+        center = middle
+    return center
 
 
 def _clear_of(points: NDArray, shapes: NDArray[np.object_], gap_m: float) -> NDArray[np.bool_]:

@@ -1,6 +1,7 @@
 """Which roads a site keeps, and where its area lies on them."""
 
 import numpy as np
+import pytest
 
 from sumo_networks.programs import run_program
 from sumo_networks.roads import read_roads
@@ -49,3 +50,13 @@ def test_generated_cars_keep_off_roads_that_are_closed_to_them(tmp_path):
         directions[round(start[1] / 20)].append(np.sign(end[0] - start[0]))
     assert list(map(sorted, directions)) == [expected for _, expected in cases]
     assert "5 roads that are private" in site.info.findings.notes[0]
+
+
+@pytest.mark.parametrize("blocks", [[], [(400, 100, 480, 480)], [(x, 450, x + 30, 480) for x in range(0, 480, 50)]])
+def test_the_default_area_is_centred_on_what_it_holds(tmp_path, blocks):
+    shapes = (f"{a},{b} {c},{b} {c},{d} {a},{d}" for a, b, c, d in blocks)
+    text = "".join(f'<poly id="p" type="building" fill="1" shape="{shape}"/>' for shape in shapes)
+    (tmp_path / "b.poly.xml").write_text(f"<additional>{text}</additional>")
+    site = build(corner_net(tmp_path), tmp_path / "site", buildings=tmp_path / "b.poly.xml" if blocks else None)
+    assert np.abs(np.array([site.info.bs_xy_m, site.info.uav_start_xy_m]) - 250).max() < 175
+    assert site.info.frame.from_net((490, 490))[1] < 425
