@@ -158,8 +158,7 @@ def _buildings(
     buildings = to_prisms(nearby, assume_m)
     whole = np.array([not item.is_part for item in outlines.items], dtype=bool)
     unknown = np.array([item.top_m is None for item in outlines.items], dtype=bool)
-    if outlines.underground:
-        notes += (f"{outlines.underground} underground structures block nothing and were left out.",)
+    notes += outlines.notes
     if not outlines.items:
         notes += ("The source has no buildings, so nothing is blocked. Add some with --buildings.",)
     elif gap_m.min() > 0:

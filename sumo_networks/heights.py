@@ -19,6 +19,7 @@ _KIND_HEIGHTS_M = _LOW_KINDS_M | {
     "detached": 7.0,
     "semidetached_house": 7.0,
 }
+_TRUE = ("yes", "true", "t", "1")
 _ABSENT = {"no", "none", "proposed", "demolished", "razed", "destroyed", "removed"}
 
 
@@ -36,7 +37,7 @@ def parse_length_m(text: str | None) -> float | None:
 
 def top_m(tags: Tags, level_m: float) -> float | None:
     """The height of the roof above the ground, if the tags tell."""
-    if height_m := parse_length_m(tags.get("height")) or parse_length_m(tags.get("building:height")):
+    if height_m := _given_height_m(tags):
         return height_m
     if levels := parse_length_m(tags.get("building:levels")):
         roof_m = parse_length_m(tags.get("roof:height")) or (parse_length_m(tags.get("roof:levels")) or 0) * level_m
@@ -44,10 +45,26 @@ def top_m(tags: Tags, level_m: float) -> float | None:
     return None
 
 
-def base_m(tags: Tags, level_m: float) -> float:
-    """The height of the open space under the building."""
-    given_m = parse_length_m(tags.get("min_height"))
-    return (parse_length_m(tags.get("building:min_level")) or 0) * level_m if given_m is None else given_m
+def base_m(tags: Tags, level_m: float) -> float | None:
+    """The height of the open space under the building, if the tags tell."""
+    if (given_m := parse_length_m(tags.get("min_height"))) is not None:
+        return given_m
+    levels = parse_length_m(tags.get("building:min_level"))
+    return None if levels is None else levels * level_m
+
+
+def is_bridge(tags: Tags) -> bool:
+    kinds = kind_of(tags, "building"), kind_of(tags, "building:part")
+    return "bridge" in kinds or tags.get("bridge", "").lower() in (*_TRUE, "covered")
+
+
+def has_height(tags: Tags) -> bool:
+    """Whether `top_m` is a measured height, and not a count of storeys."""
+    return bool(_given_height_m(tags))
+
+
+def _given_height_m(tags: Tags) -> float | None:
+    return parse_length_m(tags.get("height")) or parse_length_m(tags.get("building:height"))
 
 
 def usual_height_m(kind: str) -> float | None:
@@ -62,8 +79,17 @@ def kind_of(tags: Tags, key: str) -> str | None:
 
 
 def is_underground(tags: Tags) -> bool:
-    if tags.get("location") in ("underground", "underwater"):
+    """One rule for every format. `layer` only orders what overlaps, so it is no sign by itself."""
+    if tags.get("location", "").lower() in ("underground", "underwater"):
         return True
-    below = tags.get("layer", "").startswith("-") or tags.get("parking") == "underground"
-    no_levels = tags.get("building:levels") == "0" and "building:levels:underground" in tags
-    return (below or no_levels or tags.get("building:levels", "").startswith("-")) and top_m(tags, 1) is None
+    if any(tags.get(key, "").lower() in _TRUE for key in ("is_underground", "underground")):
+        return True
+    if top_m(tags, 1) is not None:
+        return False
+    kind, levels = kind_of(tags, "building"), tags.get("building:levels", "")
+    if kind == "parking" and tags.get("layer", "").startswith("-"):
+        return True
+    if tags.get("parking") == "underground" and kind in (None, "yes", "parking", "garage", "garages"):
+        return True  # Any other kind of building merely has a car park under it.
+    only_basements = levels == "0" and parse_length_m(tags.get("building:levels:underground"))
+    return bool(only_basements or re.fullmatch("-[1-9]", levels))

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import shapely
@@ -16,6 +16,8 @@ ASSUMED_RANGE_M = (6.0, 20.0)
 ENOUGH_KNOWN_HEIGHTS = 10
 ROOF_THICKNESS_M = 1.0
 SLIVER_M = 0.5
+BRIDGE_BASE_M = 5.0
+"""The usual headroom over a road."""
 
 
 @dataclass
@@ -35,6 +37,7 @@ class Outlines:
     lost: Counter[str] = field(default_factory=Counter)
     """How many buildings could not be given a shape, by reason."""
     underground: int = 0
+    bridges_raised: int = 0
     from_osm: bool = False
 
     def add_tagged(self, tags: heights.Tags, shape: shapely.Geometry | str, level_m: float) -> None:
@@ -46,9 +49,24 @@ class Outlines:
             self.underground += 1
         elif not isinstance(shape, str):
             top_m, base_m = heights.top_m(tags, level_m), heights.base_m(tags, level_m)
-            self.items.append(Outline(shape, top_m, base_m, kind, is_part=not building))
+            if base_m is None and heights.is_bridge(tags):
+                self.bridges_raised += 1
+                base_m = BRIDGE_BASE_M
+                if top_m and not heights.has_height(tags):  # Its storeys begin at its floor.
+                    top_m += base_m
+            kind = "bridge" if heights.is_bridge(tags) else kind
+            self.items.append(Outline(shape, top_m, base_m or 0.0, kind, is_part=not building))
         elif building:
             self.lost[shape] += 1
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What was left out or assumed, for the build's account."""
+        counts = {
+            "underground structures block nothing and were left out.": self.underground,
+            f"bridges have no base, and were raised {BRIDGE_BASE_M:g} m over the road.": self.bridges_raised,
+        }
+        return tuple(f"{count} {text}" for text, count in counts.items() if count)
 
     @property
     def shapes(self) -> NDArray[np.object_]:
@@ -96,7 +114,8 @@ def to_prisms(items: list[Outline], assume_m: Callable[[Outline], float]) -> Bui
             if wholes[index].shape.intersection(part.shape).area > part.shape.area / 2
         ]
         inherited_m = next((wholes[index].top_m for index in owners if (wholes[index].top_m or 0) > part.base_m), None)
-        prisms.append((part.shape, *prism(part, part.top_m or inherited_m)))
+        floor_m = max((wholes[index].base_m for index in owners if wholes[index].kind == "bridge"), default=0.0)
+        prisms.append((part.shape, *prism(replace(part, base_m=part.base_m or floor_m), part.top_m or inherited_m)))
         for index in owners:
             carved[index].append(prisms[-1])
     for index, whole in enumerate(wholes):

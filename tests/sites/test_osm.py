@@ -225,3 +225,20 @@ def test_a_site_is_not_overwritten_and_a_newer_one_is_named(cli, tmp_path):
     assert "already exists" in cli("site", "build", "town.osm", "--out=site", status=2).err
     (tmp_path / "site/site.json").write_text('{"format": 99}')
     assert "newer format" in cli("site", "info", "site", status=2).err
+
+
+def test_layer_alone_buries_nothing_and_a_bridge_is_raised(tmp_path):
+    town = Town()
+    town.block(50, 50, tags={"building": "apartments", "layer": "-1"})
+    town.block(100, 50, tags={"building": "apartments", "parking": "underground"})
+    town.block(-150, 0, tags={"building": "bridge", "layer": "1"})
+    town.block(-100, 0, tags={"building": "yes", "bridge": "yes", "building:levels": "2"})
+    town.block(-50, 0, tags={"building": "bridge", "height": "12"})
+    town.block(-50, 0, 10, {"building:part": "yes"})
+    town.block(50, 0, tags={"building": "bridge", "min_height": "8", "height": "12"})
+    site = town.build(tmp_path)
+    assert all(town.stands(site, x, 50, 2) for x in (50, 100))
+    assert not town.blocked(site, (-190, 0, 4), (190, 0, 4))
+    assert [town.stands(site, x, 0, 7) for x in (-150, -100, -50, 50)] == [True, True, True, False]
+    assert town.stands(site, -100, 0, 10.5)
+    assert "3 bridges" in site.info.findings.notes[0]
