@@ -51,8 +51,12 @@ class BuildOptions(Schema):
     left_hand: bool | None = None
     cars: int | None = Field(None, ge=1, le=5000)
     buildings: Path | None = None
+    building_rows: str | None = None
+    """COLUMN=VALUE,VALUE or `all`."""
     height_column: str | None = None
-    height_unit: Literal["m", "ft"] = "m"
+    base_column: str | None = None
+    """A column's name, or `none`."""
+    height_unit: Literal["m", "ft"] | None = None
     default_height: float | None = Field(None, gt=0, le=1000)
     level_height: float = Field(3.0, gt=0, le=20)
     fcd: Path | None = None
@@ -63,4 +67,6 @@ class BuildOptions(Schema):
     def _check(self) -> Self:
         if self.begin is not None and self.end is not None and self.begin >= self.end:
             raise ValueError("--begin must come before --end")
+        if self.building_rows not in (None, "all") and not re.fullmatch(".+=.+", str(self.building_rows)):
+            raise ValueError("--building-rows takes COLUMN=VALUE,VALUE or all")
         return self

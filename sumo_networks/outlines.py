@@ -38,6 +38,8 @@ class Outlines:
     """How many buildings could not be given a shape, by reason."""
     underground: int = 0
     bridges_raised: int = 0
+    other_rows: int = 0
+    """Rows of a table that are no buildings."""
     from_osm: bool = False
 
     def add_tagged(self, tags: heights.Tags, shape: shapely.Geometry | str, level_m: float) -> None:
@@ -63,6 +65,7 @@ class Outlines:
     def notes(self) -> tuple[str, ...]:
         """What was left out or assumed, for the build's account."""
         counts = {
+            "rows are not marked as buildings and were left out; --building-rows chooses others.": self.other_rows,
             "underground structures block nothing and were left out.": self.underground,
             f"bridges have no base, and were raised {BRIDGE_BASE_M:g} m over the road.": self.bridges_raised,
         }

@@ -54,7 +54,13 @@ def build(
     height_column: Annotated[
         str | None, Option(metavar="NAME", help="The column of --buildings that holds heights.")
     ] = None,
-    height_unit: Annotated[str | None, Option(metavar="m|ft", help="That column's unit. Default: m.")] = None,
+    base_column: Annotated[
+        str | None, Option(metavar="NAME|none", help="The column that holds the open space under a building.")
+    ] = None,
+    height_unit: Annotated[str | None, Option(metavar="m|ft", help="The unit of those columns. Default: m.")] = None,
+    building_rows: Annotated[
+        str | None, Option(metavar="COLUMN=A,B|all", help="The rows that are buildings. Default: as the file says.")
+    ] = None,
     fcd: Annotated[
         Path | None, Option(metavar="FILE", help="Take the traffic from SUMO floating-car data: XML, CSV or Parquet.")
     ] = None,
