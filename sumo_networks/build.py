@@ -9,6 +9,7 @@ import shapely
 from numpy.typing import NDArray
 
 from sumo_networks import fit, placement
+from sumo_networks.building_files import read_outlines
 from sumo_networks.buildings import Buildings
 from sumo_networks.errors import InputError
 from sumo_networks.fcd import CAR_LENGTH_M, Fcd, roof_xy
@@ -19,7 +20,7 @@ from sumo_networks.options import BuildOptions, Place
 from sumo_networks.outlines import Outline, Outlines, to_prisms, typical_height_m
 from sumo_networks.roads import read_roads
 from sumo_networks.site import FCD_FILE, MARGIN_M, NET_FILE, Findings, Site, SiteInfo, in_area, load_site
-from sumo_networks.sources import Source, open_source, read_outlines
+from sumo_networks.sources import Source, open_source
 from sumo_networks.storage import atomic_path, require_unused
 
 OSM_ATTRIBUTION = "Map data © OpenStreetMap contributors (ODbL)"

@@ -1,4 +1,4 @@
-"""The kinds of file that roads and buildings come from, behind one shape."""
+"""The kinds of file that roads come from, behind one shape."""
 
 import gzip
 import shutil
@@ -28,7 +28,7 @@ from sumo_networks.scenario import copy_scenario, read_scenario
 from sumo_networks.site import NET_FILE, SCENARIO_FILE
 from sumo_networks.survey import survey, vehicle_classes
 from sumo_networks.vehicles import BUILT_IN_CLASSES
-from sumo_networks.xml_files import open_bytes, root_tag
+from sumo_networks.xml_files import file_kind, open_bytes
 
 ON_ROAD_M = 20.0
 """How far from a road's line a vehicle on that road can be."""
@@ -196,13 +196,8 @@ def _elevation_notes(lowest_m: float, highest_m: float) -> tuple[str, ...]:
     )
 
 
-def _kind_of(path: Path) -> str:
-    """The tag that an XML file starts with; "osm" for PBF too."""
-    return "osm" if path.suffix.lower() == ".pbf" else root_tag(path)
-
-
 def open_source(path: Path, options: BuildOptions, folder: Path) -> Source:
-    kind = _kind_of(path)
+    kind = file_kind(path)
     if kind == "osm":
         return OsmSource(path, options, folder)
     if kind == "net":
@@ -210,16 +205,3 @@ def open_source(path: Path, options: BuildOptions, folder: Path) -> Source:
     if kind in ("configuration", "sumoConfiguration"):
         return ScenarioSource(path, options, folder)
     raise InputError(f"{path} starts with <{kind}>. Give an OpenStreetMap file, a .sumocfg or a .net.xml.")
-
-
-def read_outlines(path: Path, frame: Frame, options: BuildOptions) -> Outlines:
-    """The buildings of a file given with --buildings, in `frame`."""
-    if not {".xml", ".osm", ".pbf", ".poly", ".add"} & {suffix.lower() for suffix in path.suffixes[-2:]}:
-        from sumo_networks.gis_file import gis_outlines
-
-        return gis_outlines(path, frame, options)
-    if _kind_of(path) != "osm":
-        return poly_outlines([path], frame, options.level_height)
-    outlines = osm_outlines(read_osm(path), options.level_height)
-    outlines.transform(frame.from_crs)
-    return outlines

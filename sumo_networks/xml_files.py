@@ -60,8 +60,9 @@ def parse_shape(text: str) -> NDArray[np.float64]:
     return np.array([point.split(",")[:2] for point in text.split()], dtype=float).reshape(-1, 2)
 
 
-def root_tag(path: Path) -> str:
-    return next(elements(path)).tag
+def file_kind(path: Path) -> str:
+    """The tag that an XML file starts with; "osm" for PBF too."""
+    return "osm" if path.suffix.lower() == ".pbf" else next(elements(path)).tag
 
 
 def is_true(text: str | None) -> bool:
