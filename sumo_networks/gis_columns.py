@@ -106,8 +106,8 @@ class _Columns:
         if choice == "all":
             return [True] * len(self.rows)
         if choice:
-            name, _, values = choice.partition("=")
-            name, patterns = self._named(name), [value.strip() for value in values.lower().split(",")]
+            name, _, listed = choice.partition("=")
+            name, patterns = self._named(name), [value.strip() for value in listed.lower().split(",")]
             return [name in row and any(fnmatchcase(row[name].lower(), one) for one in patterns) for row in self.rows]
         if "building" in self._known:
             marks = ("building", *_OTHER_TAGS["building:part"])

@@ -93,7 +93,7 @@ def _elevations_m(shape: str) -> set[float]:
     """SUMO leaves out a z of zero."""
     if shape.count(",") == shape.count(" ") + 1:
         return {0.0}
-    return {float([*point.split(","), 0][2]) for point in shape.split()}
+    return {float(f"{point},0".split(",")[2]) for point in shape.split()}
 
 
 def read_lanes(path: Path) -> Lanes:
