@@ -9,7 +9,7 @@ import shapely
 from numpy.typing import NDArray
 
 from sumo_networks import fit, placement
-from sumo_networks.building_files import read_outlines
+from sumo_networks.building_files import is_table, read_outlines
 from sumo_networks.buildings import Buildings
 from sumo_networks.errors import InputError
 from sumo_networks.fcd import CAR_LENGTH_M, Fcd, roof_xy
@@ -98,6 +98,9 @@ def _assemble(path: Path, folder: Path, options: BuildOptions) -> Site:
 
 
 def _refuse_idle_options(options: BuildOptions, own_traffic: bool) -> None:
+    for name in ("building_rows", "height_column", "base_column", "height_unit"):
+        if getattr(options, name) and not (options.buildings and is_table(options.buildings)):
+            raise InputError(f"--{name.replace('_', '-')} needs a GIS file in --buildings.")
     if own_traffic and options.cars:
         raise InputError("--cars sets generated traffic, but this source brings its own.")
     if not own_traffic and (options.begin is not None or options.end is not None):

@@ -8,12 +8,17 @@ from sumo_networks.osm_buildings import osm_outlines
 from sumo_networks.osm_file import read_osm
 from sumo_networks.outlines import Outlines
 from sumo_networks.poly_file import poly_outlines
-from sumo_networks.xml_files import file_kind
+from sumo_networks.xml_files import content_suffix, file_kind
+
+
+def is_table(path: Path) -> bool:
+    """Whether it is a GIS file, and not one of SUMO or OpenStreetMap."""
+    return content_suffix(path) not in (".xml", ".osm", ".pbf", ".poly", ".add")
 
 
 def read_outlines(path: Path, frame: Frame, options: BuildOptions) -> Outlines:
     """The buildings of a file given with --buildings, in `frame`."""
-    if not {".xml", ".osm", ".pbf", ".poly", ".add"} & {suffix.lower() for suffix in path.suffixes[-2:]}:
+    if is_table(path):
         from sumo_networks.gis_file import gis_outlines
 
         return gis_outlines(path, frame, options)

@@ -1,5 +1,8 @@
 """Buildings that come apart from the roads."""
 
+import gzip
+import json
+
 import geopandas
 import numpy as np
 import pytest
@@ -138,3 +141,18 @@ def test_polygons_behind_includes_are_seen(grid_net, tmp_path):
     assert_block_is_in_place(build(grid_net, tmp_path / "given", buildings=tmp_path / "more.add.xml"), 10)
     with pytest.raises(InputError, match="includes itself"):
         with_polygons(grid_net, tmp_path, '<include href="b.poly.xml"/>')
+
+
+@pytest.mark.parametrize("name", ["tile.csv.gz", "tile.csv", "city.osm.geojsonl.gz"])
+def test_microsofts_tiles_as_shipped(grid_net, tmp_path, name):
+    features = [json.loads(table(height=[height]).to_json())["features"][0] for height in (23.5, -1.0)]
+    text = "".join(json.dumps(feature) + "\n" for feature in features).encode()
+    (tmp_path / name).write_bytes(gzip.compress(text) if name.endswith(".gz") else text)
+    site = build(grid_net, tmp_path / "site", buildings=tmp_path / name)
+    assert_block_is_in_place(site, 23.5)
+    assert (site.info.findings.buildings, site.info.findings.heights_assumed) == (2, 1)
+
+
+def test_options_for_columns_need_a_file_that_has_columns(grid_net, tmp_path):
+    with pytest.raises(InputError, match="--height-unit needs a GIS file"):
+        build(grid_net, tmp_path / "site", height_unit="ft")
