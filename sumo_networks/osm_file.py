@@ -4,6 +4,7 @@ import re
 from array import array
 from dataclasses import dataclass, field
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ import osmium
 from numpy.typing import NDArray
 
 from sumo_networks.errors import InputError
+from sumo_networks.osm_geometry import has_geometry, write_with_nodes
 from sumo_networks.xml_files import elements
 
 MAX_MEGABYTES = {"pbf": 150, "osm.bz2": 250, "osm.gz": 350, "osm": 3000}
@@ -58,12 +60,20 @@ def read_osm(path: Path) -> OsmMap:
             f"{path} is over {MAX_MEGABYTES[kind]} MB. Cut your district out with 'osmium extract', "
             "or use 'startwin site download'."
         )
-    deleted = set() if kind == "pbf" else _deleted_in_editor(path)
+    deleted, inline_geometry = (set(), False) if kind == "pbf" else _scan_xml(path)
+    if not inline_geometry:
+        return _read_objects(osmium.io.File(str(path.resolve()), kind), deleted, path)
+    with TemporaryDirectory() as scratch:
+        write_with_nodes(path, copy := Path(scratch) / "map.osm")
+        return _read_objects(osmium.io.File(str(copy)), deleted, path)
+
+
+def _read_objects(file: osmium.io.File, deleted: set[tuple[str, int]], path: Path) -> OsmMap:
     osm = OsmMap()
     item: Any
     ids, places, refs = array("q"), array("i"), array("q")
     try:
-        for item in osmium.FileProcessor(osmium.io.File(str(path.resolve()), kind), osmium.osm.OBJECT):
+        for item in osmium.FileProcessor(file, osmium.osm.OBJECT):
             letter, tags = item.type_str(), item.tags
             if item.deleted or (deleted and (letter, item.id) in deleted):
                 continue
@@ -99,14 +109,15 @@ def read_osm(path: Path) -> OsmMap:
     return osm
 
 
-def _deleted_in_editor(path: Path) -> set[tuple[str, int]]:
-    """What JOSM marks with action="delete", which osmium does not read."""
-    deleted = set()
+def _scan_xml(path: Path) -> tuple[set[tuple[str, int]], bool]:
+    """What osmium does not read: the objects that JOSM marks as deleted, and whether ways hold their coordinates."""
+    deleted, inline_geometry = set(), False
     for element in elements(path):
+        inline_geometry = inline_geometry or (element.tag != "node" and has_geometry(element))
         if element.get("action") == "delete":
             deleted.add((element.tag[0], int(element.attrib["id"])))
         elif element.tag == "remark" and "error" in (remark := (element.text or "").strip()):
             raise InputError(
                 f"{path} is incomplete: the Overpass server wrote '{remark}'. Try later, or a smaller area."
             )
-    return deleted
+    return deleted, inline_geometry

@@ -48,7 +48,7 @@ class OsmRoads:
         self._rows = np.concatenate([np.empty(0, np.int64), *rows])
         self._way = np.repeat(np.arange(len(rows)), [len(way_rows) for way_rows in rows])
         known = self._rows >= 0
-        on_roads = np.intersect1d(list(osm.elevations_m), osm.node_ids[self._rows[known]]).tolist()
+        on_roads = osm.elevations_m.keys() & osm.node_ids[self._rows[known]].tolist()
         elevations_m = [osm.elevations_m[node] for node in on_roads]
         self.elevation_m = min(elevations_m, default=0), max(elevations_m, default=0)
         self._first = np.flatnonzero((self._way[:-1] == self._way[1:]) & known[:-1] & known[1:])

@@ -1,5 +1,6 @@
 import bz2
 import gzip
+from xml.etree import ElementTree
 
 import osmium
 import pytest
@@ -242,3 +243,25 @@ def test_layer_alone_buries_nothing_and_a_bridge_is_raised(tmp_path):
     assert [town.stands(site, x, 0, 7) for x in (-150, -100, -50, 50)] == [True, True, True, False]
     assert town.stands(site, -100, 0, 10.5)
     assert "3 bridges" in site.info.findings.notes[0]
+
+
+@pytest.mark.parametrize("with_ids", [True, False])
+def test_overpass_output_with_the_geometry_inline(tmp_path, with_ids):
+    town = Town()
+    town.block(50, 50)
+    halves = [town.way(square(-100, 100, 40)[:3]), town.way(square(-100, 100, 40)[2:])]
+    town.relation(halves, [town.block(-100, 100, 20, {})], {"building": "yes"})
+    root = ElementTree.fromstring(town.text())
+    places = {node.get("id"): {"lat": node.get("lat"), "lon": node.get("lon")} for node in root.findall("node")}
+    for member in root.iter("member"):
+        for point in root.find(f"way[@id='{member.get('ref')}']"):
+            ElementTree.SubElement(member, "nd", places[point.get("ref")])
+    root[:] = [element for element in root if element.find("tag") is not None]
+    for point in root.findall("way/nd"):
+        point.attrib = places[point.get("ref")] | (point.attrib if with_ids else {})
+    for element in root:
+        element.insert(0, ElementTree.Element("bounds", minlat="49", minlon="7", maxlat="51", maxlon="9"))
+    ElementTree.ElementTree(root).write(tmp_path / "geom.osm")
+    site = build(tmp_path / "geom.osm", tmp_path / "geom", center=town.center)
+    assert site.info.findings == town.build(tmp_path).info.findings
+    assert [town.stands(site, x, y, 2) for x, y in ((50, 50), (-70, 100), (-100, 100))] == [True, True, False]
