@@ -13,6 +13,12 @@ from tests.towns import Town
 TOWN = Town()
 TOWN.relation([TOWN.block(100, 100, 40, {})], [TOWN.block(100, 100, 20, {})], {"building": "yes"})
 GOOD = (200, {}, TOWN.text())
+BUSY = "runtime error: Dispatcher_Client::request_read_and_idx::timeout. The server is probably too busy."
+
+
+def page(status, error):
+    text = f'<p>The data is made available under ODbL.</p><p><strong style="color:#FF0000">Error</strong>: {error}</p>'
+    return status, {}, f'<?xml version="1.0"?><!DOCTYPE html><html><head><title>OSM3S</title></head><body>{text}'
 
 
 @pytest.fixture
@@ -64,6 +70,16 @@ def test_it_waits_for_a_busy_server(overpass):
     assert (len(requests), pauses) == (3, [7, 60])
 
 
+def test_a_server_that_is_busy_under_status_200_is_tried_again(overpass):
+    remark = (200, {}, f'<osm version="0.6"><remark> {BUSY} </remark></osm>')
+    assert overpass(page(200, BUSY), remark, GOOD)[2] == [30, 60]
+
+
+def test_a_redirect_keeps_the_query(overpass):
+    _, requests, pauses = overpass(*((code, {"Location": f"/moved/{code}"}, "") for code in (301, 302, 307, 308)), GOOD)
+    assert (len(requests), len(set(requests)), pauses) == (5, 1, [])
+
+
 @pytest.mark.parametrize(
     ("answers", "message"),
     [
@@ -74,7 +90,11 @@ def test_it_waits_for_a_busy_server(overpass):
             "timed out",
         ),
         ([(200, {"Content-Length": "99999"}, TOWN.text()[:500])], "cut off"),
-        ([(200, {}, "<html><body>Sign in</body></html>")], "<html>"),
+        ([(200, {}, "<html><body>Sign in</body></html>")], "Sign in"),
+        ([page(200, "runtime error: Query ran out of memory")], ": Error: runtime error: Query ran out of memory."),
+        ([page(400, "line 1: parse error: Unknown type &quot;x&quot;")], 'Unknown type "x"'),
+        ([page(200, BUSY)] * 3, "probably too busy"),
+        ([(200, {}, "")], "empty"),
     ],
 )
 def test_failures_are_named_and_leave_nothing(overpass, tmp_path, answers, message):
