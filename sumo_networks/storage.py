@@ -3,10 +3,12 @@
 import errno
 import json
 import os
+import platform
 import shutil
 import uuid
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,7 @@ from platformdirs import user_cache_path
 from sumo_networks.errors import InputError
 
 LOCK_FILE, _DRAFT = ".lock", ".draft-"
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def cache_folder() -> Path:
@@ -50,7 +53,7 @@ def claim(folder: Path) -> Iterator[None]:
 
 
 def remove_drafts(folder: Path) -> None:
-    """Remove what `atomic_path` left in a folder when a process was killed."""
+    """Remove every draft, whichever machine began it. Only for a folder that has been claimed."""
     for draft in folder.glob(f"{_DRAFT}*"):
         _remove(draft)
 
@@ -63,12 +66,50 @@ def _remove(path: Path) -> None:
 
 
 @contextmanager
+def naming_failures(path: Path) -> Iterator[None]:
+    """Make a write that fails for lack of room, or under a temporary name, name `path`."""
+    try:
+        yield
+    except OSError as error:
+        if _DRAFT in str(error.filename) or (error.filename is None and error.errno in _NO_ROOM):
+            error.filename = str(path)
+        raise
+
+
+@contextmanager
+def draft_in(folder: Path, suffix: str = "") -> Iterator[Path]:
+    """Yield an unused name, and remove whatever is made under it.
+
+    Each draft has a lock, which the system frees when its process is killed. The next writer then removes that draft.
+    It leaves those of other machines, since a shared file system may not show it their locks.
+    """
+    from filelock import FileLock
+
+    prefix = f"{_DRAFT}{zlib.crc32(platform.node().encode()):08x}"
+    for lock in list(folder.glob(f"{prefix}*{LOCK_FILE}")):
+        with suppress(OSError):  # It is in use, or is another user's.
+            with FileLock(lock, timeout=0):
+                _remove(lock.with_suffix(""))
+            lock.unlink()
+    draft = folder / f"{prefix}{uuid.uuid4().hex[:12]}{suffix}"
+    lock = draft.with_name(draft.name + LOCK_FILE)
+    try:
+        with FileLock(lock):
+            try:
+                yield draft
+            finally:
+                _remove(draft)
+    finally:
+        with suppress(OSError):
+            lock.unlink()
+
+
+@contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
     """Yield a temporary name beside `path`; the file or folder made there takes its place if the block succeeds."""
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f"{_DRAFT}{uuid.uuid4().hex[:12]}{path.suffix}")
-    try:
+    with naming_failures(path), draft_in(path.parent, path.suffix) as draft:
         yield draft
         if path.is_dir() and draft.is_dir():  # The user's empty folder stays itself: a shell may be standing in it.
             require_unused(path)
@@ -76,12 +117,6 @@ def atomic_path(path: Path) -> Iterator[Path]:
                 shutil.move(item, path)
         else:
             draft.replace(path)
-    except OSError as error:
-        if error.errno == errno.ENOSPC:
-            error.filename = str(path)
-        raise
-    finally:
-        _remove(draft)
 
 
 def write_record(path: Path, version: int, values: dict[str, Any], indent: int | None = 2) -> None:
