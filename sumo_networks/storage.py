@@ -1,13 +1,14 @@
-"""Stored things appear whole or not at all, and carry a format version."""
+"""Stored things appear whole or not at all, and carry a format version and a checksum."""
 
 import errno
+import hashlib
 import json
 import os
 import platform
 import shutil
 import uuid
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,28 @@ from sumo_networks.errors import InputError
 
 LOCK_FILE, _DRAFT = ".lock", ".draft-"
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+CHECKSUM = "checksum"
+CHECKSUMS_SINCE = 2
+"""Files of this format or a later one must have a checksum."""
+MISMATCH = "its contents do not match its checksum"
+
+
+class DamagedError(InputError):
+    """A stored file is not as it was written."""
+
+    def __init__(self, path: Path, reason: object) -> None:
+        super().__init__(path, str(reason))
+
+    def __str__(self) -> str:
+        return "{} is damaged ({}).".format(*self.args)
+
+
+class Stored(dict[str, Any]):
+    """A file's named values, with the format that it has and their checksum."""
+
+    def __init__(self, values: Mapping[str, Any], found: int, checksum: str) -> None:
+        super().__init__(values)
+        self.format, self.checksum = found, checksum
 
 
 def cache_folder() -> Path:
@@ -119,21 +142,46 @@ def atomic_path(path: Path) -> Iterator[Path]:
             draft.replace(path)
 
 
-def write_record(path: Path, version: int, values: dict[str, Any], indent: int | None = 2) -> None:
-    """Store `values` as JSON under a format version."""
+def write_record(path: Path, version: int, values: dict[str, Any], indent: int | None = 2) -> str:
+    """Store `values` as JSON under a format version, and return their checksum."""
+    record = json.loads(json.dumps({"format": version, **values}))
+    record[CHECKSUM] = _record_checksum(record)
     with atomic_path(path) as draft:
-        draft.write_text(json.dumps({"format": version, **values}, indent=indent) + "\n", encoding="utf-8")
+        draft.write_text(json.dumps(record, indent=indent) + "\n", encoding="utf-8")
+    return record[CHECKSUM]
 
 
-def read_record(path: Path, version: int) -> dict[str, Any]:
+def read_record(path: Path, version: int) -> Stored:
     """The values that `write_record` stored."""
     try:
-        values = json.loads(path.read_bytes())
-        found = int(values.pop("format"))
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise InputError(f"{path} is damaged ({error}).") from None
+        record = json.loads(path.read_bytes())
+        found, stated = int(record["format"]), record.pop(CHECKSUM, None)
+    except (ValueError, KeyError, TypeError) as error:
+        raise DamagedError(path, error) from None
     require_readable(path, found, version)
-    return values
+    if has_checksum(found, stated) and stated != _record_checksum(record):
+        raise DamagedError(path, MISMATCH)
+    del record["format"]
+    return Stored(record, found, stated or "")
+
+
+def _record_checksum(record: dict[str, Any]) -> str:
+    """Of the values, so that line ends and indentation may change."""
+    return hashlib.sha256(json.dumps(record, sort_keys=True).encode()).hexdigest()
+
+
+def arrays_checksum(arrays: Mapping[str, Any], context: str) -> bytes:
+    """Of NumPy arrays with their names, types and shapes, and of a text that says what they are."""
+    digest = hashlib.sha256(context.encode())
+    for name, array in sorted(arrays.items()):
+        digest.update(f"{name} {array.dtype.str} {array.shape}".encode())
+        digest.update(array.ravel())
+    return digest.digest()
+
+
+def has_checksum(found: int, stated: object) -> bool:
+    """Whether a file of the format `found`, which states this checksum or None, is to be checked."""
+    return found >= CHECKSUMS_SINCE or stated is not None
 
 
 def require_readable(path: Path, found: int, version: int) -> None:
