@@ -15,9 +15,9 @@ from sumo_networks.buildings import Buildings
 from sumo_networks.errors import InputError
 from sumo_networks.frame import Frame
 from sumo_networks.schema import Schema
-from sumo_networks.storage import read_record, write_record
+from sumo_networks.storage import CHECKSUMS_SINCE, MISMATCH, DamagedError, read_record, write_record
 
-FORMAT = 1
+FORMAT = 2
 BUILT_IN = "intersection"
 MAX_SIZE_M = 5000.0
 MARGIN_M = 250.0
@@ -71,13 +71,19 @@ class Site:
     """Lane centre lines, for pictures."""
 
     @cached_property
+    def _traffic_checksums(self) -> dict[str, str]:
+        """For each file that the traffic depends on, by its path in the folder."""
+        scenario, checksums = sorted((self.folder / SCENARIO_FILE).parent.rglob("*")), {}
+        for path in filter(Path.is_file, [self.folder / NET_FILE, self.folder / FCD_FILE, *scenario]):
+            with path.open("rb") as file:
+                checksums[path.relative_to(self.folder).as_posix()] = hashlib.file_digest(file, "sha256").hexdigest()
+        return checksums
+
+    @cached_property
     def traffic_digest(self) -> str:
         """A hash of everything in the site that the traffic depends on."""
         digest = hashlib.sha256(self.info.model_dump_json(include={"size_m", "demand", "period_s", "frame"}).encode())
-        scenario = sorted((self.folder / SCENARIO_FILE).parent.rglob("*"))
-        for path in filter(Path.is_file, [self.folder / NET_FILE, self.folder / FCD_FILE, *scenario]):
-            with path.open("rb") as file:
-                digest.update(hashlib.file_digest(file, "sha256").digest())
+        digest.update(bytes.fromhex("".join(self._traffic_checksums.values())))
         return digest.hexdigest()
 
     @property
@@ -89,15 +95,16 @@ class Site:
         ).hexdigest()
 
     def save(self) -> None:
-        """Write the description and the shapes beside the road network."""
+        """Write the description and the shapes beside the road network and the traffic, with all their checksums."""
         shapes = {
             "footprints": shapely.to_wkt(self.buildings.footprints, rounding_precision=-1).tolist(),
             "base_m": self.buildings.base_m.tolist(),
             "top_m": self.buildings.top_m.tolist(),
             "lanes": shapely.to_wkt(self.lanes, rounding_precision=2).tolist(),
         }
-        write_record(self.folder / SHAPES_FILE, FORMAT, shapes, indent=0)
-        write_record(self.folder / INFO_FILE, FORMAT, self.info.model_dump(mode="json"))
+        files = {SHAPES_FILE: write_record(self.folder / SHAPES_FILE, FORMAT, shapes, indent=0)}
+        record = self.info.model_dump(mode="json") | {"files": files | self._traffic_checksums}
+        write_record(self.folder / INFO_FILE, FORMAT, record)
 
 
 def in_area(xy_m: NDArray, size_m: float) -> NDArray[np.bool_]:
@@ -110,11 +117,18 @@ def load_site(name: str | Path) -> Site:
     folder = Path(__file__).parent / "data" / BUILT_IN if name == BUILT_IN else Path(name).resolve()
     if not (folder / INFO_FILE).is_file():
         raise InputError(f"{name} is not a site. Use '{BUILT_IN}', or a folder made by 'startwin site build'.")
-    info = SiteInfo.parse(read_record(folder / INFO_FILE, FORMAT), str(folder / INFO_FILE))
+    record = read_record(folder / INFO_FILE, FORMAT)
+    stated = record.pop("files") if record.format >= CHECKSUMS_SINCE else {}
+    info = SiteInfo.parse(record, str(folder / INFO_FILE))
     shapes = read_record(folder / SHAPES_FILE, FORMAT)
     try:
         footprints, lanes = (shapely.from_wkt(np.array(shapes[key], dtype=object)) for key in ("footprints", "lanes"))
         buildings = Buildings.of(list(zip(footprints, shapes["base_m"], shapes["top_m"], strict=True)))
     except (KeyError, ValueError, TypeError, shapely.errors.ShapelyError) as error:
-        raise InputError(f"{folder / SHAPES_FILE} is damaged ({error}). Build the site again.") from None
-    return Site(folder, info, buildings, lanes)
+        raise DamagedError(folder / SHAPES_FILE, error) from None
+    site = Site(folder, info, buildings, lanes)
+    for file, checksum in stated.items():
+        found = shapes.checksum if file == SHAPES_FILE else site._traffic_checksums.get(file)
+        if found != checksum:
+            raise DamagedError(folder / file, "it is missing" if found is None else MISMATCH)
+    return site
