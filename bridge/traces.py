@@ -3,29 +3,36 @@
 import hashlib
 import json
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
+import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
 from bridge.episodes import Episode
 from bridge.traffic import Cars
+from sumo_networks.code_digest import code_digest
 from sumo_networks.programs import SUMO_RELEASE
-from sumo_networks.storage import atomic_path, cache_folder
+from sumo_networks.storage import CHECKSUM, arrays_checksum, atomic_path, cache_folder
 
-FORMAT = 1
+FORMAT = 2
 
 
 def cached_trace(recipe: dict[str, Any], record: Callable[[], Cars]) -> Cars:
     """The trace [slots, cars] that `recipe` describes. It is recorded if the cache has no sound copy."""
-    content = json.dumps({"format": FORMAT, "sumo": SUMO_RELEASE, **recipe}, sort_keys=True)
+    content = json.dumps(
+        {"format": FORMAT, "code": code_digest(__name__), "sumo": SUMO_RELEASE, **recipe}, sort_keys=True
+    )
     path = cache_folder() / "traces" / f"{hashlib.sha256(content.encode()).hexdigest()[:32]}.safetensors"
-    try:
-        return Cars(**load(path.read_bytes()))
-    except (FileNotFoundError, SafetensorError):
-        trace = record()
-    with atomic_path(path) as draft:
-        draft.write_bytes(save(vars(trace), metadata={"format": str(FORMAT), "recipe": content}))
+    with suppress(OSError, SafetensorError, KeyError):
+        arrays = load(path.read_bytes())
+        if arrays.pop(CHECKSUM).tobytes() == arrays_checksum(arrays, content):
+            return Cars(**arrays)
+    trace = record()
+    arrays = vars(trace) | {CHECKSUM: np.frombuffer(arrays_checksum(vars(trace), content), np.uint8)}
+    with atomic_path(path, drafts=cache_folder()) as draft:  # Looking for old drafts among the traces would be slow.
+        draft.write_bytes(save(arrays, metadata={"format": str(FORMAT), "recipe": content}))
     return trace
 
 

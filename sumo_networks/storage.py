@@ -128,11 +128,14 @@ def draft_in(folder: Path, suffix: str = "") -> Iterator[Path]:
 
 
 @contextmanager
-def atomic_path(path: Path) -> Iterator[Path]:
-    """Yield a temporary name beside `path`; the file or folder made there takes its place if the block succeeds."""
+def atomic_path(path: Path, drafts: Path | None = None) -> Iterator[Path]:
+    """Yield a temporary name; the file or folder made there takes the place of `path` if the block succeeds.
+
+    The name is beside `path`, or in the folder `drafts`, which lies above it.
+    """
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
-    with naming_failures(path), draft_in(path.parent, path.suffix) as draft:
+    with naming_failures(path), draft_in(drafts or path.parent, path.suffix) as draft:
         yield draft
         if path.is_dir() and draft.is_dir():  # The user's empty folder stays itself: a shell may be standing in it.
             require_unused(path)
