@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from numba import cuda
 
-from bridge.jit import own_cache
+from bridge.kernel_cache import with_cache
 
 THREADS_A_BLOCK, MAX_BLOCKS = 128, 8192
 _stream = cache(cuda.external_stream)
@@ -37,8 +37,7 @@ def launcher(shared_function: Any) -> Callable[..., None]:
     vars(np).setdefault("row_stack", lambda arrays: np.vstack(arrays))  # NumPy 2.5 dropped it; numba-cuda looks it up.
     entry = FunctionType(_entry.__code__, globals() | {"function": shared_function})
     entry.__qualname__ = f"entry{shared_function.__name__}"
-    with own_cache():
-        kernel = cuda.jit(entry, cache=True)
+    kernel = with_cache(cuda.jit, entry, shared_function.py_func.__module__)
 
     def launch(out: torch.Tensor, *arguments: Any) -> None:
         blocks = min(out.numel() // THREADS_A_BLOCK + 1, MAX_BLOCKS)

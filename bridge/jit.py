@@ -1,31 +1,17 @@
 """Numba kernels that are written once and run on the CPU or, given CUDA tensors, on the GPU."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 from typing import Any
 
 import numba
 
-from sumo_networks.storage import cache_folder
-
-
-@contextmanager
-def own_cache() -> Iterator[None]:
-    """Keep what Numba compiles out of the installed package."""
-    config: Any = numba.config
-    chosen = config.CACHE_DIR
-    config.CACHE_DIR = chosen or str(cache_folder() / "kernels")
-    try:
-        yield
-    finally:
-        config.CACHE_DIR = chosen
+from bridge.kernel_cache import with_cache
 
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile `function` at its first call, and keep the result for later processes."""
-    with own_cache():
-        return numba.njit(cache=True, nogil=True, error_model="numpy")(function)
+    return with_cache(partial(numba.njit, nogil=True, error_model="numpy"), function, function.__module__)
 
 
 class Kernel:
