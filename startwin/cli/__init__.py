@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that --help is quick."""
 
+import io
 import signal
 import sys
 
@@ -28,6 +29,8 @@ app.add_typer(sites.app, name="site")
 
 def main() -> None:
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))  # Unwind, so that SUMO is stopped.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # As standard error does, for what its encoding lacks.
     use_our_agents()
     try:
         app(prog_name="startwin")
