@@ -1,10 +1,11 @@
 """`--log`: every slot of every episode, enough to recompute each result."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryFile
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,12 +13,13 @@ from torch import Tensor
 
 from startwin.config import Config
 from sumo_networks.errors import InputError
-from sumo_networks.storage import atomic_path, require_unused
+from sumo_networks.storage import DRAFT, atomic_path, naming_failures, require_unused
 from twin.environment import Step
 from twin.scene import Scene
 
 FORMAT = 1
-MAX_GIGABYTES = 20
+MAX_GIGABYTES = {".npz": 20, ".mat": 2}
+"""For each kind of log. MATLAB reads no larger array from a file of version 5."""
 
 
 def _arrays(step: Step) -> dict[str, Tensor]:
@@ -45,12 +47,33 @@ def _arrays(step: Step) -> dict[str, Tensor]:
     }
 
 
+class _Spool:
+    """One array, gathered slot by slot in a file without a name, which even a killed process cannot leave behind.
+
+    It is written with plain writes: on a full disk, writing through a memory map ends the process with SIGBUS.
+    """
+
+    def __init__(self, file: IO[bytes], episodes: int, like: NDArray) -> None:
+        self._file, self._dtype, self._shape = file, like.dtype, (episodes, *like.shape[1:])
+
+    def put(self, slot: int, first_episode: int, values: NDArray) -> None:
+        self._file.seek((slot * self._shape[0] + first_episode) * values[0].nbytes)
+        self._file.write(np.asarray(values, self._dtype).tobytes())
+
+    def read(self, slots: int) -> NDArray:
+        """[episodes, slots, ...]"""
+        self._file.flush()
+        shape = (slots, *self._shape)
+        values = np.memmap(self._file, self._dtype, "r", shape=shape) if all(shape) else np.empty(shape, self._dtype)
+        return values.swapaxes(0, 1)
+
+
 class SlotLog:
     """Call it with each step. The arrays are gathered on disk, so a long log takes little memory."""
 
-    def __init__(self, folder: Path, episodes: int, slots: int) -> None:
-        self._folder, self._episodes, self._slots = folder, episodes, slots
-        self._arrays: dict[str, NDArray] = {}
+    def __init__(self, new_file: Callable[[], IO[bytes]], episodes: int) -> None:
+        self._new_file, self._episodes = new_file, episodes
+        self._spools: dict[str, _Spool] = {}
         self._rows, self._played = slice(0, 0), 0
 
     def __call__(self, step: Step) -> None:
@@ -59,39 +82,43 @@ class SlotLog:
             self._rows = slice(self._rows.stop, self._rows.stop + len(step.energy_j))
         for name, tensor in _arrays(step).items():
             values = tensor.numpy(force=True)
-            if name not in self._arrays:
-                shape = (self._episodes, self._slots + (name == "uav_xyz_m"), *values.shape[1:])
-                self._arrays[name] = np.memmap(self._folder / name, values.dtype, "w+", shape=shape)
-            self._arrays[name][self._rows, slot] = values
-        self._arrays["uav_xyz_m"][self._rows, slot + 1] = step.next_uav_xyz_m.numpy(force=True)
+            if name not in self._spools:
+                self._spools[name] = _Spool(self._new_file(), self._episodes, values)
+            self._spools[name].put(slot, self._rows.start, values)
+        self._spools["uav_xyz_m"].put(slot + 1, self._rows.start, step.next_uav_xyz_m.numpy(force=True))
         self._played = slot + 1
 
     def take(self) -> dict[str, NDArray]:
         """The slots that were played."""
-        arrays, self._arrays = self._arrays, {}
-        return {name: values[:, : self._played + (name == "uav_xyz_m")] for name, values in arrays.items()}
+        return {name: spool.read(self._played + (name == "uav_xyz_m")) for name, spool in self._spools.items()}
 
 
 @contextmanager
 def slot_log(path: Path, episodes: int, config: Config, scene: Scene) -> Iterator[SlotLog]:
     require_unused(path)
+    if (kind := path.suffix.lower()) not in MAX_GIGABYTES:
+        raise InputError(f"--log must end in {' or '.join(MAX_GIGABYTES)}, unlike {path}.")
     gigabytes = 8e-9 * episodes * config.episode.slots * (config.vehicles.seats + 3) * (config.surface.elements + 6)
-    if gigabytes > MAX_GIGABYTES:
+    if gigabytes > MAX_GIGABYTES[kind]:
         raise InputError(
-            f"The log would take {gigabytes:.0f} GB, and the limit is {MAX_GIGABYTES}. Log fewer episodes."
+            f"The log would take {gigabytes:.1f} GB, and the limit for {kind} is {MAX_GIGABYTES[kind]}. "
+            "Log fewer episodes."
         )
-    with (
-        atomic_path(path) as draft,
-        TemporaryDirectory(dir=draft.parent, prefix=".log-", ignore_cleanup_errors=True) as scratch,
-    ):
-        log = SlotLog(Path(scratch), episodes, config.episode.slots)
+    folder = path.resolve().parent
+    folder.mkdir(parents=True, exist_ok=True)
+    with naming_failures(path), ExitStack() as files:
+        log = SlotLog(lambda: files.enter_context(TemporaryFile(dir=folder, prefix=DRAFT)), episodes)
         yield log
-        fixed = {
-            "format": FORMAT,
-            "config_json": json.dumps(config.model_dump(mode="json")),
-            "bs_xyz_m": scene.bs_xyz_m.cpu(),
+        arrays: dict[str, Any] = {
+            "format": np.asarray(FORMAT),
+            "config_json": np.asarray(json.dumps(config.model_dump(mode="json"))),
+            "bs_xyz_m": scene.bs_xyz_m.numpy(force=True),
+            **log.take(),
         }
-        with draft.open("wb") as file:
-            np.savez(
-                file, allow_pickle=False, **{name: np.asarray(value) for name, value in fixed.items()}, **log.take()
-            )
+        with atomic_path(path) as draft, draft.open("wb") as file:
+            if kind == ".mat":
+                from scipy.io import savemat
+
+                savemat(file, arrays)
+            else:
+                np.savez(file, allow_pickle=False, **arrays)

@@ -17,7 +17,7 @@ from platformdirs import user_cache_path
 
 from sumo_networks.errors import InputError
 
-LOCK_FILE, _DRAFT = ".lock", ".draft-"
+LOCK_FILE, DRAFT = ".lock", ".draft-"
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 CHECKSUM = "checksum"
 CHECKSUMS_SINCE = 2
@@ -51,7 +51,7 @@ def cache_folder() -> Path:
 def require_unused(path: Path) -> None:
     """Refuse a destination that already holds something."""
     if path.exists() and not (
-        path.is_dir() and all(item.name.startswith((LOCK_FILE, _DRAFT)) for item in path.iterdir())
+        path.is_dir() and all(item.name.startswith((LOCK_FILE, DRAFT)) for item in path.iterdir())
     ):
         raise InputError(f"{path} already exists. Choose another name, or delete it first.")
 
@@ -77,7 +77,7 @@ def claim(folder: Path) -> Iterator[None]:
 
 def remove_drafts(folder: Path) -> None:
     """Remove every draft, whichever machine began it. Only for a folder that has been claimed."""
-    for draft in folder.glob(f"{_DRAFT}*"):
+    for draft in folder.glob(f"{DRAFT}*"):
         _remove(draft)
 
 
@@ -94,7 +94,7 @@ def naming_failures(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if _DRAFT in str(error.filename) or (error.filename is None and error.errno in _NO_ROOM):
+        if DRAFT in str(error.filename) or (error.filename is None and error.errno in _NO_ROOM):
             error.filename = str(path)
         raise
 
@@ -108,7 +108,7 @@ def draft_in(folder: Path, suffix: str = "") -> Iterator[Path]:
     """
     from filelock import FileLock
 
-    prefix = f"{_DRAFT}{zlib.crc32(platform.node().encode()):08x}"
+    prefix = f"{DRAFT}{zlib.crc32(platform.node().encode()):08x}"
     for lock in list(folder.glob(f"{prefix}*{LOCK_FILE}")):
         with suppress(OSError):  # It is in use, or is another user's.
             with FileLock(lock, timeout=0):

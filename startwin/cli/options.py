@@ -43,7 +43,9 @@ Device = Annotated[str, Option(metavar="D", help="cpu, or a GPU: cuda or cuda:N.
 Refine = Annotated[
     int, Option(metavar="STEPS", min=0, max=100_000, help="Improve each action by gradient steps on the slot model.")
 ]
-Log = Annotated[Path | None, Option(metavar="FILE.npz", help="Save every slot's channels, actions and results.")]
+Log = Annotated[
+    Path | None, Option(metavar="FILE.npz|FILE.mat", help="Save every slot's channels, actions and results.")
+]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Gui = Annotated[bool, Option("--gui", help="Watch in sumo-gui.")]
 EpisodeIndex = Annotated[int, Option("--episode", metavar="N", min=0, help="Which test episode to play, from 0.")]
