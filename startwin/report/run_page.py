@@ -1,5 +1,6 @@
 """The page of one run."""
 
+import hashlib
 import json
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 from plotly.offline import get_plotlyjs
 
-from startwin.config import Scenario
+from startwin.config import Scenario, difference
 from startwin.controllers import FIXED, Contender
 from startwin.evaluation import Result, play_test
 from startwin.pictures.coverage import save_coverage
@@ -19,6 +20,7 @@ from startwin.tables import MAIN_METRICS, describe, limits_verdict, plus_minus
 from startwin.trees import flatten
 from startwin.watching import Showing, watch
 from startwin.world import open_world, tune_process
+from sumo_networks.site import load_site
 from twin.scene import Scene
 
 REPLAY_SLOTS = 300
@@ -38,7 +40,12 @@ def report_run(folder: Path, episodes: int, sets: Sequence[str] = ()) -> Path:
 
 
 def write_run_page(run: Run, scene: Scene, compared: Sequence[Result], showing: Showing) -> Path:
-    """`compared` starts with the run's own result."""
+    """`compared` starts with the run's own result. Under other settings than the run's, the page gets another name."""
+    config, own = compared[0].config, run.scenario
+    changes = flatten(difference(config.model_dump(mode="json"), own.model_dump(mode="json")))
+    tag = hashlib.sha256(json.dumps(changes, sort_keys=True).encode()).hexdigest()[:8]
+    page = run.folder / PAGE_FILE
+    trained_on = load_site(own.site).info if "site" in changes else scene.site.info
     replay, frames = replay_chart(scene, showing.views)
     charts = {
         "comparison": comparison_chart(compared),
@@ -49,13 +56,15 @@ def write_run_page(run: Run, scene: Scene, compared: Sequence[Result], showing: 
     with TemporaryDirectory() as scratch:
         save_coverage(scene, showing.last_step, showing.views[-1], run.config.agent, Path(scratch) / "maps.png")
         maps = png_address((Path(scratch) / "maps.png").read_bytes())
-    settings = flatten(run.config.model_dump(mode="json", exclude={"site", "more_sites"}))
+    settings = flatten(config.model_dump(mode="json", exclude={"site", "more_sites"}))
     return write_page(
-        run.folder / PAGE_FILE,
+        page.with_stem(f"{page.stem}-{tag}") if changes else page,
         "run.html",
         title=run.folder.resolve().name,
         run=run,
-        site=scene.site.info,
+        trained_on=trained_on.name,
+        attribution=" ".join(sorted({trained_on.attribution, scene.site.info.attribution})),
+        changes=[f"{key} = {value}" for key, value in changes.items()],
         scope=describe(compared[0]),
         header=["Controller", *(metric.label for metric in MAIN_METRICS.values()), "Limits broken"],
         rows=[
