@@ -31,6 +31,13 @@ QUICK_SETTINGS = {
     },
     "optimiser": {"steps": 5, "calibration_episodes": 12},
 }
+_NOT_SWEPT = {
+    "site": "the study's 'sites'",
+    "seed": "the study's 'seeds'",
+    "agent": "the study's 'schemes'",
+    **dict.fromkeys(("learner", "vary", "preset", "more_sites"), "[[variations]], since a sweep only evaluates"),
+}
+"""Keys that a row has a column for, or that only a training reads, and what to use instead."""
 
 
 @dataclass(frozen=True)
@@ -138,11 +145,8 @@ def _points(
 ) -> list[tuple[str, int | float | str, dict[str, Any]]]:
     points: list[tuple[str, int | float | str, dict[str, Any]]] = [(REFERENCE, "", {})]
     for sweep in (sweep for sweep in study.sweeps if variation.swept and sweep.covers(scheme)):
-        for key in (
-            key
-            for key in sweep.keys
-            if key.split(".")[0] in ("learner", "vary", "preset", "agent", "seed", "more_sites")
-        ):
-            raise InputError(f"{path}: a sweep only evaluates, so it cannot change '{key}'. Use [[variations]].")
+        for key in sweep.keys:
+            if instead := _NOT_SWEPT.get(key.split(".")[0]):
+                raise InputError(f"{path}: a sweep cannot change '{key}'. Use {instead}.")
         points += [(sweep.name, value, located(dict.fromkeys(sweep.keys, value), path)) for value in sweep.values]
     return points
