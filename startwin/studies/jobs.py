@@ -8,7 +8,11 @@ from startwin.runs import Run
 from startwin.studies.plan import Job
 from startwin.studies.store import Store
 from startwin.training import train
+from startwin.user_code import forgetting_user_code
+from startwin.user_sources import fingerprint
 from startwin.world import open_world
+from sumo_networks.code_digest import code_digest
+from sumo_networks.errors import StartwinError
 from sumo_networks.storage import atomic_path
 
 
@@ -16,20 +20,35 @@ def is_finished(job: Job, store: Store) -> bool:
     return all(store.result_file(name).is_file() for name in job.evaluations)
 
 
+@forgetting_user_code()
 def do_job(job: Job, store: Store) -> None:
     """Whatever is stored already is skipped."""
     torch.set_num_threads(1)  # Jobs share the cores, and a result must not depend on how many there are.
     torch.set_flush_denormal(True)
+    _require_planned_code(job)
     run = None
     if job.run:
         folder = store.run_folder(job.run)
         if not folder.exists():
             with atomic_path(folder) as draft:
                 train(job.config, draft, device=job.device, quiet=True, checkpoints=False)
+                _require_planned_code(job)
         run = Run.open(folder)
     for name, evaluation in job.evaluations.items():
         if not store.result_file(name).is_file():
             contender, config = Contender(job.controller, run, evaluation.refine), evaluation.config
             with open_world(config, job.device) as world:
                 result = play_test(contender, config, world, evaluation.episodes, "recorded", quiet=True)
+            _require_planned_code(job)
             store.save_result(name, result.metrics, config.episode_limits)
+
+
+def _require_planned_code(job: Job) -> None:
+    """Nothing may be stored under the name of other code than made it."""
+    if code_digest(__name__) != job.code:
+        raise StartwinError(
+            "Its worker has other startwin code than the study began with. Run the study again, on new workers."
+        )
+    for address, planned in job.user_code.items():
+        if planned and fingerprint(address) != planned:
+            raise StartwinError(f"{address} has changed since the study began. Run the study again.")

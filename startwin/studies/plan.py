@@ -3,9 +3,9 @@
 import hashlib
 import json
 import re
+import uuid
 from dataclasses import dataclass, field
 from functools import cache, reduce
-from importlib.metadata import version
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -13,9 +13,11 @@ from typing import Any
 from agents.settings import SCHEME_DEFAULTS
 from startwin.config import Config, beside, compose, located
 from startwin.controllers import NAMES
+from startwin.runs import package_versions
 from startwin.studies.schema import REFERENCE, Study, Variation
 from startwin.trees import merge
-from startwin.user_code import fingerprint
+from startwin.user_sources import fingerprint
+from sumo_networks.code_digest import code_digest
 from sumo_networks.errors import InputError
 from sumo_networks.site import load_site
 
@@ -73,6 +75,10 @@ class Job:
     config: Config
     device: str
     run: str | None
+    code: str
+    """The hash of our code that its names hold."""
+    user_code: dict[str, str | None] = field(default_factory=dict)
+    """The fingerprint of each FILE.py:NAME that it uses; None where nothing that it made can be reused."""
     evaluations: dict[str, Evaluation] = field(default_factory=dict)
 
 
@@ -83,15 +89,21 @@ def shortened(study: Study) -> Study:
 def plan(study: Study, path: Path, quick: bool, device: str = "cpu") -> tuple[list[Row], list[Job]]:
     """Every setting is validated here, before anything runs."""
     site_digest = cache(lambda site: load_site(site).digest)
+    our_code, versions, this_once = code_digest(__name__), package_versions(), uuid.uuid4().hex
+    user_code = cache(fingerprint)
     names = [load_site(site).info.name for site in study.sites]
     if len(set(names)) < len(names):
         raise InputError(f"{path}: two sites have the same name. Build one again with another --name.")
 
+    def identity(name: str | None) -> str | None:
+        """What identifies a controller, reward or law. One that may read any file is new every time."""
+        return (user_code(name) or this_once + name) if name and ".py:" in name else name
+
     def digest(config: Config, *more: Any, ignoring: str) -> str:
         content = config.model_dump(mode="json", exclude={"site", "more_sites", "code", ignoring})
         sites = [site_digest(site) for site in (config.site, *config.more_sites)]
-        code = [address and fingerprint(address) for _, address in config.code]
-        terms = [version("startwin"), device.partition(":")[0], content, sites, code, more]
+        code = [identity(address) for _, address in config.code]
+        terms = [our_code, versions, device.partition(":")[0], content, sites, code, more]
         return hashlib.sha256(json.dumps(terms, sort_keys=True).encode()).hexdigest()[:20]
 
     rows: list[Row] = []
@@ -101,7 +113,7 @@ def plan(study: Study, path: Path, quick: bool, device: str = "cpu") -> tuple[li
     ):
         if not variation.covers(scheme):
             continue
-        controller, refine, identity = _parse_scheme(scheme, path)
+        controller, refine = _parse_scheme(scheme, path)
         learns = controller in SCHEME_DEFAULTS
         layers = [
             {"preset": study.preset},
@@ -116,28 +128,34 @@ def plan(study: Study, path: Path, quick: bool, device: str = "cpu") -> tuple[li
                 f"{path}: '{fixed.pop()}' comes from the study's sites, seeds and schemes, and cannot be set."
             )
         config = compose(merge(asked | own, QUICK_SETTINGS if quick else {}), source=str(path))
-        key = digest(config, identity, ignoring="optimiser")
+        key = digest(config, identity(controller), ignoring="optimiser")
         title = f"{controller}, seed {seed}, {variation.name}, on {site_name}"
-        job = jobs.setdefault(key, Job(title, controller, config, device, key if learns else None))
+        job = jobs.setdefault(key, Job(title, controller, config, device, key if learns else None, our_code))
         for sweep, value, changes in _points(study, variation, scheme, path):
             point = config.changed(changes, f"{path}, sweep '{sweep}'")
             result = digest(point, key, refine, study.episodes, ignoring="learner")
             job.evaluations[result] = Evaluation(result, point, refine, study.episodes)
+            job.user_code |= {name: user_code(name) for name in _addresses(controller, config, point)}
             rows.append(Row(site_name, variation.name, scheme, seed, sweep, value, result, job.run))
     # The longest first, so that no core idles at the end.
     return rows, sorted(jobs.values(), key=lambda job: -job.config.learner.updates * bool(job.run))
 
 
-def _parse_scheme(scheme: str, path: Path) -> tuple[str, int, str]:
-    """The controller, its refining steps, and what identifies its code."""
+def _addresses(controller: str, *configs: Config) -> list[str]:
+    """The user's code that these name."""
+    return [controller] * (".py:" in controller) + [name for config in configs for _, name in config.code if name]
+
+
+def _parse_scheme(scheme: str, path: Path) -> tuple[str, int]:
+    """The controller, and its refining steps."""
     match = re.fullmatch(r"(.*?)(?:\+refine(\d+))?", scheme, re.DOTALL)
     assert match is not None
     name, refine = match[1], int(match[2] or 0)
     if ".py:" in name:
-        return beside(name, path), refine, fingerprint(beside(name, path))
+        return beside(name, path), refine
     if name not in SCHEME_DEFAULTS and name not in NAMES:
         raise InputError(f"{path}: '{name}' is no scheme. Choose from {', '.join([*SCHEME_DEFAULTS, *NAMES])}.")
-    return name, refine, name
+    return name, refine
 
 
 def _points(

@@ -46,6 +46,8 @@ def run_study(
         store.save_manifest(manifest)
         todo, failures = [job for job in all_jobs if not is_finished(job, store)], {}
         tell(f"{len(all_jobs)} jobs, of which {len(all_jobs) - len(todo)} are finished already.")
+        for address in sorted({name for job in all_jobs for name, known in job.user_code.items() if not known}):
+            tell(f"{address} may read other files, so nothing that it made before is reused.")
         cores = usable_cores()
         if jobs and jobs > cores:
             tell(f"Running {cores} jobs at a time, since there are only that many cores.")
