@@ -45,7 +45,7 @@ class Results:
         for row in rows:
             key = row.scheme, (row.sweep, row.value)
             results.episodes[key][row.seed], results.limits[key] = store.load_result(row.result)
-            if row.run and row.sweep == REFERENCE:
+            if row.run and row.sweep == REFERENCE and store.run_folder(row.run).exists():
                 results.runs[row.scheme].append(row.run)
         return results
 

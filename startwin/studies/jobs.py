@@ -1,5 +1,9 @@
 """Doing one job, in whichever process it lands."""
 
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
 import torch
 
 from startwin.controllers import Contender
@@ -12,12 +16,29 @@ from startwin.user_code import forgetting_user_code
 from startwin.user_sources import fingerprint
 from startwin.world import open_world
 from sumo_networks.code_digest import code_digest
-from sumo_networks.errors import StartwinError
+from sumo_networks.errors import InputError, StartwinError
 from sumo_networks.storage import atomic_path
 
 
 def is_finished(job: Job, store: Store) -> bool:
-    return all(store.result_file(name).is_file() for name in job.evaluations)
+    trained = not job.run or store.run_folder(job.run).exists()
+    return trained and all(store.result_file(name).is_file() for name in job.evaluations)
+
+
+def set_damaged_aside(job: Job, store: Store) -> Iterator[InputError]:
+    """Yield each fault in what the job has stored. The job is then unfinished, and makes that part again."""
+    loaders: dict[Path, Callable[[], object]] = {
+        store.result_file(name): partial(store.load_result, name) for name in job.evaluations
+    }
+    if job.run:
+        folder = store.run_folder(job.run)
+        loaders[folder] = lambda: Run.open(folder).load_policy()
+    for path in filter(Path.exists, loaders):
+        try:
+            loaders[path]()
+        except InputError as error:
+            store.set_aside(path)
+            yield error
 
 
 @forgetting_user_code()

@@ -12,7 +12,7 @@ from startwin.studies.figures import save_study_figure
 from startwin.studies.plan import Row
 from startwin.studies.schema import FigureSpec, Study, TableSpec
 from startwin.studies.sheets import Sheet, differences_sheet, means_sheet
-from startwin.studies.store import Store
+from startwin.studies.store import RESULTS_FILE, Store
 from startwin.tables import METRICS
 from sumo_networks.storage import atomic_path
 from twin.metrics import estimate
@@ -24,13 +24,13 @@ def write_outputs(folder: Path) -> Path:
     manifest = store.load_manifest()
     study, smoke = manifest.study, "Smoke run. " * manifest.quick
     rows = [row for row in manifest.rows if store.result_file(row.result).is_file()]
-    _write_csv(rows, store)
     sites = list(dict.fromkeys(row.site for row in manifest.rows))
     sheets: list[Sheet] = []
     figures = []
     loaded: dict[str, dict[str, Results]] = defaultdict(dict)
     for (site, variation), some in groupby(rows, lambda row: (row.site, row.variation)):
         loaded[site][variation] = Results.load(study, list(some), store)
+    _write_csv(rows, store)
     for site, variation, results in ((site, *item) for site, each in loaded.items() for item in each.items()):
         suffix, place = (f"-site{sites.index(site) + 1}", f", on {site}") if len(sites) > 1 else ("", "")
         made: dict[str, Sheet] = {
@@ -86,7 +86,7 @@ def _default_figures(study: Study, results: Results, variation: str) -> list[Fig
 
 def _write_csv(rows: list[Row], store: Store) -> None:
     labels = ("site", "variation", "scheme", "seed", "sweep", "value")
-    with atomic_path(store.output("results.csv")) as draft, draft.open("w", newline="", encoding="utf-8") as file:
+    with atomic_path(store.output(RESULTS_FILE)) as draft, draft.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow([*labels, "episodes", *METRICS])
         for row in rows:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from startwin.runs import package_versions
-from startwin.studies.jobs import is_finished
+from startwin.studies.jobs import is_finished, set_damaged_aside
 from startwin.studies.outputs import write_outputs
 from startwin.studies.plan import plan, shortened
 from startwin.studies.schema import read_study, study_path
@@ -15,7 +15,7 @@ from startwin.terminal import progress, tell
 from startwin.world import usable_device
 from sumo_networks.errors import InputError, StartwinError
 from sumo_networks.site import load_site
-from sumo_networks.storage import claim, remove_drafts, require_unused
+from sumo_networks.storage import DamagedError, claim, require_unused
 
 
 def run_study(
@@ -36,14 +36,12 @@ def run_study(
     rows, all_jobs = plan(study, path, quick, device)
     credits = " ".join(sorted({load_site(site).info.attribution for site in study.sites}))
     manifest, store = Manifest(study, quick, rows, credits, package_versions(), {}), Store(out.resolve())
-    if (out / STUDY_FILE).is_file():
-        if quick and not store.load_manifest().quick:
-            raise InputError(f"{out} holds a full study, whose tables a smoke run would replace. Choose another --out.")
-    else:
+    if not (out / STUDY_FILE).is_file():
         require_unused(out)
     with claim(out):
-        store.remove_outputs()  # They describe the study as it was.
-        store.save_manifest(manifest)
+        earlier = _begin(store, manifest)
+        for error in (error for job in all_jobs for error in set_damaged_aside(job, store)):
+            tell(f"{error} It is made again.")
         todo, failures = [job for job in all_jobs if not is_finished(job, store)], {}
         tell(f"{len(all_jobs)} jobs, of which {len(all_jobs) - len(todo)} are finished already.")
         for address in sorted({name for job in all_jobs for name, known in job.user_code.items() if not known}):
@@ -62,7 +60,27 @@ def run_study(
                     )
                     tell(f"Failed: {job.title}. {failures[job.title]}")
                 advance(note=job.title)
-        remove_drafts(store.run_folder(""))
+        store.remove_drafts()
+        if {row.result for row in earlier.rows} - {row.result for row in rows}:
+            tell(f"The numbers of the study as it was are kept in {store.keep_earlier()}.")
         store.save_manifest(replace(manifest, failures=failures))
-        print(write_outputs(out))
+        with store.replacing_outputs():
+            print(write_outputs(out))
     return not failures
+
+
+def _begin(store: Store, manifest: Manifest) -> Manifest:
+    """The folder's manifest. One that is there already stays until the jobs end, and so goes on matching the outputs."""
+    if (store.folder / STUDY_FILE).is_file():
+        try:
+            earlier = store.load_manifest()
+        except DamagedError as error:
+            tell(f"{error} It is made again, and the numbers so far are kept in {store.keep_earlier()}.")
+        else:
+            if manifest.quick and not earlier.quick:
+                raise InputError(
+                    f"{store.folder} holds a full study, whose tables a smoke run would replace. Choose another --out."
+                )
+            return earlier
+    store.save_manifest(manifest)
+    return manifest

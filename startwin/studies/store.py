@@ -1,18 +1,23 @@
 """A study's folder. Each training and result appears whole or not at all, so a study can be killed and resumed."""
 
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
+from itertools import count
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from startwin.studies.plan import Row
 from startwin.studies.schema import Study
-from sumo_networks.storage import read_record, write_record
+from startwin.tables import METRICS
+from sumo_networks.storage import DamagedError, atomic_path, read_record, remove_drafts, write_record
 from twin.metrics import Metrics
 
-FORMAT = 1
-STUDY_FILE, OUTPUTS_FILE = "study.json", ".outputs"
+FORMAT = 2
+STUDY_FILE, RESULTS_FILE, OUTPUTS_FILE = "study.json", "results.csv", ".outputs"
 
 
 @dataclass(frozen=True)
@@ -41,27 +46,63 @@ class Store:
             print(name, file=file)
         return self.folder / name
 
-    def remove_outputs(self) -> None:
-        if (listing := self.folder / OUTPUTS_FILE).is_file():
-            noted = set(listing.read_text(encoding="utf-8").splitlines())
-            for path in (*self.folder.glob("*.*"), *self.folder.glob("figures/*"), *self.folder.glob("tables/*")):
-                if path.relative_to(self.folder).as_posix() in noted:
-                    path.unlink()
-            listing.unlink()
+    @contextmanager
+    def replacing_outputs(self) -> Iterator[None]:
+        """Once the block has written the new outputs, remove the earlier ones that it did not write again."""
+        listing = self.folder / OUTPUTS_FILE
+        earlier = listing.read_bytes() if listing.is_file() else b""
+        yield
+        written = listing.read_bytes()[len(earlier) :]
+        outdated = set(earlier.splitlines()) - set(written.splitlines())
+        for path in (*self.folder.glob("*.*"), *self.folder.glob("figures/*"), *self.folder.glob("tables/*")):
+            if os.fsencode(path.relative_to(self.folder).as_posix()) in outdated:
+                path.unlink()
+        with atomic_path(listing) as draft:
+            draft.write_bytes(written)
+
+    def keep_earlier(self) -> Path:
+        """Copy the index and the numbers of the study as it was. Its trainings and results stay where they are."""
+        folder = _unused(self.folder / "earlier", "")
+        with atomic_path(folder) as draft:
+            draft.mkdir()
+            for name in (name for name in (STUDY_FILE, RESULTS_FILE) if (self.folder / name).is_file()):
+                shutil.copyfile(self.folder / name, draft / name)
+        return folder
+
+    def set_aside(self, damaged: Path) -> None:
+        """Move a training or a result out of the way of its successor."""
+        (folder := self.folder / "damaged").mkdir(exist_ok=True)
+        damaged.rename(_unused(folder, f"-{damaged.name}"))
+
+    def remove_drafts(self) -> None:
+        for name in ("", "runs", "episodes", "figures", "tables", "earlier"):
+            remove_drafts(self.folder / name)
 
     def save_result(self, name: str, metrics: Metrics, limits: dict[str, float]) -> None:
         values = {metric: np.where(np.isnan(each), None, each).tolist() for metric, each in metrics.items()}  # type: ignore[call-overload]
         write_record(self.result_file(name), FORMAT, {"metrics": values, "limits": limits}, indent=None)
 
     def load_result(self, name: str) -> tuple[Metrics, dict[str, float]]:
-        record = read_record(self.result_file(name), FORMAT)
-        return {metric: np.array(values, dtype=float) for metric, values in record["metrics"].items()}, record["limits"]
+        """A metric that did not exist when the result was stored is NaN."""
+        record = read_record(path := self.result_file(name), FORMAT)
+        try:
+            stored = {metric: np.array(values, dtype=float) for metric, values in record["metrics"].items()}
+            return {metric: np.full_like(stored["reward"], np.nan) for metric in METRICS} | stored, record["limits"]
+        except (KeyError, TypeError, ValueError, AttributeError) as error:
+            raise DamagedError(path, error) from None
 
     def save_manifest(self, manifest: Manifest) -> None:
         plain = {"study": manifest.study.model_dump(mode="json"), "rows": [asdict(row) for row in manifest.rows]}
         write_record(self.folder / STUDY_FILE, FORMAT, vars(manifest) | plain, indent=1)
 
     def load_manifest(self) -> Manifest:
-        record: dict[str, Any] = read_record(self.folder / STUDY_FILE, FORMAT)
-        study = Study.parse(record.pop("study"), str(self.folder / STUDY_FILE))
-        return Manifest(study=study, rows=[Row(**row) for row in record.pop("rows")], **record)
+        record = read_record(path := self.folder / STUDY_FILE, FORMAT)
+        try:
+            study = Study.parse(record.pop("study"), str(path))
+            return Manifest(study=study, rows=[Row(**row) for row in record.pop("rows")], **record)
+        except (KeyError, TypeError) as error:
+            raise DamagedError(path, error) from None
+
+
+def _unused(folder: Path, ending: str) -> Path:
+    return next(path for number in count(1) if not (path := folder / f"{number}{ending}").exists())
