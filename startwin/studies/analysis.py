@@ -3,10 +3,12 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from startwin.runs import Run
 from startwin.studies.plan import Row
 from startwin.studies.schema import REFERENCE, Study
 from startwin.studies.store import Store
@@ -37,7 +39,8 @@ class Results:
     episodes: dict[tuple[str, Point], dict[int, Metrics]]
     """By scheme and point, then by seed."""
     limits: dict[tuple[str, Point], dict[str, float]]
-    runs: dict[str, list[str]]
+    histories: dict[str, list[list[dict[str, Any]]]]
+    """By scheme: that of each seed's training."""
 
     @classmethod
     def load(cls, study: Study, rows: Sequence[Row], store: Store) -> "Results":
@@ -46,7 +49,7 @@ class Results:
             key = row.scheme, (row.sweep, row.value)
             results.episodes[key][row.seed], results.limits[key] = store.load_result(row.result)
             if row.run and row.sweep == REFERENCE and store.run_folder(row.run).exists():
-                results.runs[row.scheme].append(row.run)
+                results.histories[row.scheme].append(Run.open(store.run_folder(row.run)).history)
         return results
 
     def schemes(self, wanted: Sequence[str], point: Point = AT_REFERENCE) -> list[str]:

@@ -8,7 +8,6 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from startwin.pictures.map import new_figure, save_figure
-from startwin.runs import Run
 from startwin.studies.analysis import Results
 from startwin.studies.schema import FigureSpec
 from startwin.studies.store import Store
@@ -35,7 +34,7 @@ def save_study_figure(spec: FigureSpec, variations: Mapping[str, Results], store
             if spec.kind == "sweep":
                 _draw_sweep(axes, spec, variations, metric)
             elif spec.kind == "learning":
-                _draw_learning(axes, spec, results, store)
+                _draw_learning(axes, spec, results)
             else:
                 _draw_utility(axes, spec, results)
         if (keys := axes.get_legend_handles_labels())[0]:
@@ -96,12 +95,9 @@ def _draw_sweep(axes: Axes, spec: FigureSpec, variations: Mapping[str, Results],
         axes.set_xticks(np.array(sweep.values), list(map(str, sweep.values)))
 
 
-def _draw_learning(axes: Axes, spec: FigureSpec, results: Results, store: Store) -> None:
+def _draw_learning(axes: Axes, spec: FigureSpec, results: Results) -> None:
     for scheme in results.schemes(spec.schemes):
-        histories = [
-            [row for row in Run.open(store.run_folder(name)).history if "validation" in row]
-            for name in results.runs[scheme]
-        ]
+        histories = [[row for row in history if "validation" in row] for history in results.histories[scheme]]
         if steps := list(zip(*histories, strict=False)):
             scores = [estimate(np.array([row["validation"]["reward"] for row in rows])) for rows in steps]
             _draw_band(

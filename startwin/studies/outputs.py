@@ -61,12 +61,21 @@ def write_outputs(folder: Path) -> Path:
         store.output(PAGE_FILE),
         "study.html",
         title=study.name + " (smoke run)" * manifest.quick,
-        method=method,
+        method=method + _training_budget([results for each in loaded.values() for results in each.values()]),
         missing=len(manifest.rows) - len(rows),
         sheets=sheets,
         figures=figures,
         **vars(manifest),
     )
+
+
+def _training_budget(loaded: list[Results]) -> str:
+    """As the trainings recorded it."""
+    histories = [history for results in loaded for some in results.histories.values() for history in some]
+    if not (played := {history[-1]["episodes"] for history in histories}):
+        return ""
+    span = f"{min(played):,}" + f" to {max(played):,}" * (len(played) > 1)
+    return f" Each scheme that learns trained on {span} episodes."
 
 
 def _default_tables(study: Study) -> list[TableSpec]:
@@ -79,7 +88,7 @@ def _default_tables(study: Study) -> list[TableSpec]:
 def _default_figures(study: Study, results: Results, variation: str) -> list[FigureSpec]:
     swept = [sweep.name for sweep in study.sweeps if results.schemes((), results.points(sweep.name)[0])]
     learning = [FigureSpec(name=f"learning-{variation}", kind="learning", variation=variation)] * any(
-        results.runs.values()
+        results.histories.values()
     )
     return learning + [FigureSpec(name=f"{name}-{variation}", sweep=name, variation=variation) for name in swept]
 

@@ -34,7 +34,8 @@ def run_study(
     path = study_path(name)
     study = shortened(read_study(path)) if quick else read_study(path)
     rows, all_jobs = plan(study, path, quick, device)
-    credits = " ".join(sorted({load_site(site).info.attribution for site in study.sites}))
+    sites = {site for job in all_jobs for site in (job.config.site, *job.config.more_sites)}
+    credits = " ".join(sorted({load_site(site).info.attribution for site in sites}))
     manifest, store = Manifest(study, quick, rows, credits, package_versions(), {}), Store(out.resolve())
     if not (out / STUDY_FILE).is_file():
         require_unused(out)
