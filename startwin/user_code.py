@@ -52,13 +52,13 @@ def _module(path: Path, text: bytes) -> ModuleType:
 
 @contextmanager
 def forgetting_user_code() -> Iterator[None]:
-    """Drop the user's modules that the block loads, so that a process that lives on reads them, and their data, again."""
+    """Drop the user's modules that the block loads, so that a worker reads them and their data again in its next job."""
     modules, search_path = set(sys.modules), sys.path.copy()
     importlib.invalidate_caches()
     try:
         yield
     finally:
-        if _module.cache_info().currsize:
+        if _module.cache_info().misses:
             for name in [name for name in set(sys.modules) - modules if _is_users(sys.modules[name])]:
                 del sys.modules[name]
             _module.cache_clear()

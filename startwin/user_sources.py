@@ -21,7 +21,7 @@ _FOR_COMPUTING = re.compile(
 )
 _OPAQUE_BUILTINS = {"open", "input", "eval", "exec", "compile", "getattr", "globals", "vars", "__import__"}
 _MAY_REACH_A_FILE = re.compile(
-    r"load|read|open|file|folder|path|import|source|txt|regex|mmap|memmap|ctypes|extension"
+    r"load|(^|_)read|open|file|folder|import|source|txt|regex|mmap|memmap|ctypes|extension"
     r"|^(io|os|sys|hub|ops|package|datasets|serialization|distributed|utils|_C|make|make_vec)$",
     re.IGNORECASE,
 )
