@@ -12,7 +12,7 @@ from startwin.studies.figures import save_study_figure
 from startwin.studies.plan import Row
 from startwin.studies.schema import FigureSpec, Study, TableSpec
 from startwin.studies.sheets import Sheet, differences_sheet, means_sheet
-from startwin.studies.store import RESULTS_FILE, Store
+from startwin.studies.store import Store
 from startwin.tables import METRICS
 from sumo_networks.storage import atomic_path
 from twin.metrics import estimate
@@ -95,7 +95,7 @@ def _default_figures(study: Study, results: Results, variation: str) -> list[Fig
 
 def _write_csv(rows: list[Row], store: Store) -> None:
     labels = ("site", "variation", "scheme", "seed", "sweep", "value")
-    with atomic_path(store.output(RESULTS_FILE)) as draft, draft.open("w", newline="", encoding="utf-8") as file:
+    with atomic_path(store.output("results.csv")) as draft, draft.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow([*labels, "episodes", *METRICS])
         for row in rows:

@@ -63,7 +63,7 @@ def run_study(
                 advance(note=job.title)
         store.remove_drafts()
         if {row.result for row in earlier.rows} - {row.result for row in rows}:
-            tell(f"The numbers of the study as it was are kept in {store.keep_earlier()}.")
+            tell(f"The outputs of the study as it was are kept in {store.keep_earlier()}.")
         store.save_manifest(replace(manifest, failures=failures))
         with store.replacing_outputs():
             print(write_outputs(out))
@@ -71,12 +71,12 @@ def run_study(
 
 
 def _begin(store: Store, manifest: Manifest) -> Manifest:
-    """The folder's manifest. One that is there already stays until the jobs end, and so goes on matching the outputs."""
+    """The folder's manifest. One that is there already stays until the jobs end, as its outputs do."""
     if (store.folder / STUDY_FILE).is_file():
         try:
             earlier = store.load_manifest()
         except DamagedError as error:
-            tell(f"{error} It is made again, and the numbers so far are kept in {store.keep_earlier()}.")
+            tell(f"{error} It is made again, and the outputs so far are kept in {store.keep_earlier()}.")
         else:
             if manifest.quick and not earlier.quick:
                 raise InputError(

@@ -1,6 +1,5 @@
 """A study's folder. Each training and result appears whole or not at all, so a study can be killed and resumed."""
 
-import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,7 +16,7 @@ from sumo_networks.storage import DamagedError, atomic_path, read_record, remove
 from twin.metrics import Metrics
 
 FORMAT = 2
-STUDY_FILE, RESULTS_FILE, OUTPUTS_FILE = "study.json", "results.csv", ".outputs"
+STUDY_FILE, OUTPUTS_FILE = "study.json", ".outputs"
 
 
 @dataclass(frozen=True)
@@ -49,23 +48,29 @@ class Store:
     @contextmanager
     def replacing_outputs(self) -> Iterator[None]:
         """Once the block has written the new outputs, remove the earlier ones that it did not write again."""
-        listing = self.folder / OUTPUTS_FILE
-        earlier = listing.read_bytes() if listing.is_file() else b""
+        earlier = self._listing()
         yield
-        written = listing.read_bytes()[len(earlier) :]
-        outdated = set(earlier.splitlines()) - set(written.splitlines())
-        for path in (*self.folder.glob("*.*"), *self.folder.glob("figures/*"), *self.folder.glob("tables/*")):
-            if os.fsencode(path.relative_to(self.folder).as_posix()) in outdated:
-                path.unlink()
-        with atomic_path(listing) as draft:
+        written = self._listing()[len(earlier) :]
+        for name in set(self._outputs(earlier)) - set(self._outputs(written)):
+            (self.folder / name).unlink()
+        with atomic_path(self.folder / OUTPUTS_FILE) as draft:
             draft.write_bytes(written)
 
+    def _listing(self) -> bytes:
+        return path.read_bytes() if (path := self.folder / OUTPUTS_FILE).is_file() else b""
+
+    def _outputs(self, listing: bytes) -> list[Path]:
+        """The files that it names, relative to the folder."""
+        noted = listing.decode(errors="replace").splitlines()
+        paths = (*self.folder.glob("*.*"), *self.folder.glob("figures/*"), *self.folder.glob("tables/*"))
+        return [name for name in (path.relative_to(self.folder) for path in paths) if name.as_posix() in noted]
+
     def keep_earlier(self) -> Path:
-        """Copy the index and the numbers of the study as it was. Its trainings and results stay where they are."""
+        """Copy the manifest and the outputs of the study as it was. Its trainings and results stay where they are."""
         folder = _unused(self.folder / "earlier", "")
         with atomic_path(folder) as draft:
-            draft.mkdir()
-            for name in (name for name in (STUDY_FILE, RESULTS_FILE) if (self.folder / name).is_file()):
+            for name in (Path(STUDY_FILE), *self._outputs(self._listing())):
+                (draft / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(self.folder / name, draft / name)
         return folder
 
