@@ -52,7 +52,7 @@ def _module(path: Path, text: bytes) -> ModuleType:
 
 @contextmanager
 def forgetting_user_code() -> Iterator[None]:
-    """Drop the user's modules that the block loads, so that a worker reads them and their data again in its next job."""
+    """Drop the user's modules that the block loads, so that a worker's next job reads them and their data again."""
     modules, search_path = set(sys.modules), sys.path.copy()
     importlib.invalidate_caches()
     try:

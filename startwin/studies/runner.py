@@ -41,8 +41,8 @@ def run_study(
         require_unused(out)
     with claim(out):
         earlier = _begin(store, manifest)
-        for error in (error for job in all_jobs for error in set_damaged_aside(job, store)):
-            tell(f"{error} It is made again.")
+        for fault in (fault for job in all_jobs for fault in set_damaged_aside(job, store)):
+            tell(f"{fault} It is made again.")
         todo, failures = [job for job in all_jobs if not is_finished(job, store)], {}
         tell(f"{len(all_jobs)} jobs, of which {len(all_jobs) - len(todo)} are finished already.")
         for address in sorted({name for job in all_jobs for name, known in job.user_code.items() if not known}):
