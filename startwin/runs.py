@@ -15,9 +15,9 @@ from startwin.config import Config
 from startwin.trees import Tree, merge
 from sumo_networks.errors import InputError
 from sumo_networks.site import BUILT_IN, SCENARIO_FILE, load_site
-from sumo_networks.storage import atomic_path, read_record, remove_drafts, require_unused, write_record
+from sumo_networks.storage import DamagedError, atomic_path, read_record, remove_drafts, require_unused, write_record
 
-FORMAT = 1
+FORMAT = 2
 RUN_FILE, POLICY_FILE, SITE_FOLDER = "run.json", "policy.safetensors", "site"
 CHECKPOINT_FILE = "checkpoint.safetensors"
 _PACKAGES = ("startwin", "torch", "numpy", "numba", "shapely", "eclipse-sumo", "libsumo", "traci")
@@ -68,7 +68,7 @@ class Run:
         record = read_record(folder / RUN_FILE, FORMAT)
         try:
             values = record.pop("config")
-            if "kept" not in record:
+            if record.format == 1:
                 values, record["kept"] = _from_format_1(values), []
             return cls(folder, Config.restored(values, record.pop("kept"), str(folder / RUN_FILE)), **record)
         except (KeyError, TypeError) as error:
@@ -106,6 +106,9 @@ class Run:
             raise InputError(f"{self.folder} has no policy yet: its training has not reached its first validation.")
         policy = make_policy(self.config.agent, self.config.twin, self.config.learner)
         with stored_state(path, FORMAT) as state:
+            # Format 1 has no checksum, but no layer's weights are ever all zero.
+            if state.format == 1 and not all(values.any() for name, values in state.items() if name.endswith("weight")):
+                raise DamagedError(path, "a layer is blank")
             policy.load_state_dict(state)
         return policy
 

@@ -79,3 +79,10 @@ def test_a_stored_study_writes_the_same_outputs(cli):
     )
     assert [{key: row[key] for key in stored[0]} for row in written] == stored
     assert Path("study/figures/power-base.png").is_file()
+
+
+def test_a_stored_policy_that_is_half_blank_is_named(cli):
+    policy = shutil.copytree(STORED / "runs/sac", Path("run")) / "policy.safetensors"
+    data = policy.read_bytes()
+    policy.write_bytes(data[: len(data) // 2].ljust(len(data), b"\0"))
+    assert "policy.safetensors is damaged" in cli("eval", "run", status=2).err
