@@ -51,20 +51,8 @@ class Contender:
 
     def configure(self, scenario: Scenario, **more: object) -> Config:
         config = scenario.resolve(self.run.scenario if self.run else None, False, **more)
-        refuse_idle(self.idle(scenario.typed, config))
+        refuse_idle(idle_in_play(scenario.typed, config, self.run.config.agent if self.run else self.name, self.refine))
         return config
-
-    def idle(self, keys: Collection[str], config: Config) -> dict[str, str]:
-        """Those of `keys` that playing this controller does not read, each with what it needs."""
-        lyapunov, forecasts = self.name == "lyapunov", self.run and self.run.config.agent in FORECASTING_SCHEMES
-        needs = {
-            "learner.* agent vary.* more_sites": ("a training, so give it to 'startwin train'", False),
-            "optimiser.calibration_episodes": ("optimiser.max_price above 0", config.optimiser.max_price > 0),
-            "optimiser.drift_weight": ("a controller that does not forecast its delays", not forecasts),
-            "optimiser.*": ("--refine, or the controller lyapunov", lyapunov or self.refine > 0),
-            "optimiser.steps": ("the controller lyapunov; --refine counts its own steps", lyapunov),
-        }
-        return {key: need for each, (need, met) in needs.items() if not met for key in matching(keys, each)}
 
     def make(self, world: World, config: Config, quiet: bool = False) -> Controller:
         scene, controller = world.scene, None
@@ -85,6 +73,18 @@ class Contender:
                 world.validation_twin(config.seed, count), episode_range("validation", config.seed, 0, count)
             )
         return refined
+
+
+def idle_in_play(keys: Collection[str], config: Config, scheme: str, refine: int) -> dict[str, str]:
+    """Those of `keys` that playing a controller of this scheme does not read, each with what it needs."""
+    needs = {
+        "learner.* agent vary.* more_sites": ("a training, so give it to 'startwin train'", False),
+        "optimiser.calibration_episodes": ("optimiser.max_price above 0", config.optimiser.max_price > 0),
+        "optimiser.drift_weight": ("a controller that does not forecast delays", scheme not in FORECASTING_SCHEMES),
+        "optimiser.*": ("--refine, or the controller lyapunov", scheme == "lyapunov" or refine > 0),
+        "optimiser.steps": ("the controller lyapunov; --refine counts its own steps", scheme == "lyapunov"),
+    }
+    return {key: need for patterns, (need, met) in needs.items() if not met for key in matching(keys, patterns)}
 
 
 def _require_same_size(trained: Config, config: Config) -> None:

@@ -44,6 +44,22 @@ def refuse_idle(idle: Mapping[str, str], source: str = "") -> None:
         raise InputError(f"{source}{': ' * bool(source)}{key} would change nothing: it needs {need}.")
 
 
+class Usage:
+    """A study's setting serves many schemes and points, and need act at only one of them."""
+
+    def __init__(self) -> None:
+        self._needs: dict[tuple[str, str], str] = {}
+        self._acting: set[tuple[str, str]] = set()
+
+    def note(self, source: str, keys: Iterable[str], idle: Mapping[str, str]) -> None:
+        self._needs |= {(source, key): need for key, need in idle.items()}
+        self._acting |= {(source, key) for key in keys if key not in idle}
+
+    def refuse_unused(self) -> None:
+        for source, key in sorted(self._needs.keys() - self._acting):
+            refuse_idle({key: self._needs[source, key]}, source)
+
+
 def refuse_faults(settings: TwinSettings, own_law: bool, stored: TwinSettings | None = None, source: str = "") -> None:
     for fault in _faults(settings, own_law):
         if stored is None or fault not in _faults(stored, own_law):

@@ -12,10 +12,11 @@ from typing import Any
 
 from agents.settings import SCHEME_DEFAULTS
 from startwin.config import Config, beside, compose, located
-from startwin.controllers import NAMES
+from startwin.controllers import NAMES, idle_in_play
+from startwin.refusals import Usage, meant_keys, refuse_faults
 from startwin.runs import package_versions
 from startwin.studies.schema import REFERENCE, Study, Variation
-from startwin.trees import merge
+from startwin.trees import flatten, merge
 from startwin.user_sources import fingerprint
 from sumo_networks.code_digest import code_digest
 from sumo_networks.errors import InputError
@@ -108,6 +109,7 @@ def plan(study: Study, path: Path, quick: bool, device: str = "cpu") -> tuple[li
 
     rows: list[Row] = []
     jobs: dict[str, Job] = {}
+    usage = Usage()
     for (site, site_name), variation, scheme, seed in product(
         zip(study.sites, names, strict=True), study.all_variations, study.schemes, study.seeds
     ):
@@ -128,15 +130,21 @@ def plan(study: Study, path: Path, quick: bool, device: str = "cpu") -> tuple[li
                 f"{path}: '{fixed.pop()}' comes from the study's sites, seeds and schemes, and cannot be set."
             )
         config = compose(merge(asked | own, QUICK_SETTINGS if quick else {}), source=str(path))
+        refuse_faults(config, bool(config.code.channel_law), source=str(path))
+        meant = meant_keys(asked, compose({"preset": config.preset}))
         key = digest(config, identity(controller), ignoring="optimiser")
         title = f"{controller}, seed {seed}, {variation.name}, on {site_name}"
         job = jobs.setdefault(key, Job(title, controller, config, device, key if learns else None, our_code))
         for sweep, value, changes in _points(study, variation, scheme, path):
-            point = config.changed(changes, f"{path}, sweep '{sweep}'")
+            point = config.swept(changes, source := f"{path}, sweep '{sweep}'")
+            swept = flatten(changes)
+            usage.note(str(path), meant, point.idle(meant))
+            usage.note(source, swept, point.idle(swept) | idle_in_play(swept, point, controller, refine))
             result = digest(point, key, refine, study.episodes, ignoring="learner")
             job.evaluations[result] = Evaluation(result, point, refine, study.episodes)
             job.user_code |= {name: user_code(name) for name in _addresses(controller, config, point)}
             rows.append(Row(site_name, variation.name, scheme, seed, sweep, value, result, job.run))
+    usage.refuse_unused()
     # The longest first, so that no core idles at the end.
     return rows, sorted(jobs.values(), key=lambda job: -job.config.learner.updates * bool(job.run))
 

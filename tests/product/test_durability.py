@@ -70,7 +70,7 @@ def test_signals_and_sumos_death_lose_nothing(cli, tmp_path):
     """One live training is stopped in each way in turn. libsumo is made to look taken, so SUMO is a child."""
     options = [
         "--traffic=live",
-        *SHORT,
+        *(option for option in SHORT if "side_by_side" not in option),
         "--set=episode.warm_up_s=5",
         "--set=learner.episodes=40",
         "--set=learner.validations=8",

@@ -161,6 +161,10 @@ def test_failed_jobs_are_reported_and_do_not_stop_the_rest(cli, tmp_path):
         (("[0, 1]", "[1, 1]"), "named twice"),
         (("[6, 22]", "[6, 220]"), "sweep 'speed'"),
         (('"vehicles.min_speed_mps"', '"learner.width"'), "[[variations]]"),
+        (('"vehicles.min_speed_mps"', '"channel.wall_db"'), "sweep 'speed': channel.wall_db would change nothing"),
+        (('"vehicles.min_speed_mps"', '"optimiser.steps"'), "needs the controller lyapunov"),
+        (("[set]", "[set]\nchannel.wall_db = 3"), "needs channel.wall_loss"),
+        (("[set]", 'preset = "3gpp"\n[set]\nradio.carrier_ghz = 300'), "0.5 to 100"),
     ],
 )
 def test_a_faulty_study_is_refused_before_anything_runs(cli, tmp_path, change, message):
