@@ -12,13 +12,13 @@ from agents.features import Situation, digest
 from agents.objective import Forecast
 from agents.places import PLACE_FEATURES, PROBES
 from agents.policy import Policy
+from startwin_core.tensors import constant
 from twin.action import Action
 from twin.beam_action import Choice
 from twin.observation import Observation
 from twin.scene import Scene
 from twin.settings import TwinSettings
 from twin.slot import Reception
-from twin.tensors import constant
 
 PROSPECT_PRIOR = 1500.0
 """An untrained actor already leans towards better prospects, so that its critics get to see them."""

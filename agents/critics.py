@@ -7,10 +7,10 @@ from agents.features import INPUTS, Situation
 from agents.learner import VALUE_SCALE
 from agents.networks import CarNetwork
 from agents.places import PLACE_FEATURES, probe_weights
+from startwin_core.tensors import length, mean_over_active, stack_features
 from twin.action import to_beta, to_move_m, to_shares
 from twin.beam_action import split_outputs
 from twin.settings import TwinSettings
-from twin.tensors import length, mean_over_active, stack_features
 
 ACTION_FEATURES = 7 + PLACE_FEATURES
 

@@ -8,6 +8,7 @@ from torch import Tensor
 from agents.networks import Groups
 from agents.objective import goal_shares
 from agents.places import PLACE_FEATURES, Outlook, look_around
+from startwin_core.tensors import length, squared_magnitude, stack_features
 from twin.action import LOGIT_SCALE
 from twin.beam_action import Bearings
 from twin.flat_state import log_snr
@@ -16,7 +17,6 @@ from twin.queues import delay_units
 from twin.scene import Scene
 from twin.settings import TwinSettings
 from twin.slot import Reception, SlotState
-from twin.tensors import length, squared_magnitude, stack_features
 
 CAR_FEATURES, STEADY_FEATURES = 15, 9
 INPUTS, RESULT_FEATURES = CAR_FEATURES + STEADY_FEATURES + PLACE_FEATURES, 7

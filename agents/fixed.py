@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 
 from bridge.episodes import Episode
+from startwin_core.tensors import squared_magnitude
 from twin.action import Action
 from twin.controller import Controller
 from twin.observation import Observation
 from twin.scene import Scene
 from twin.slot import SlotState
-from twin.tensors import squared_magnitude
 
 
 class NoSurface(Controller):

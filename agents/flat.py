@@ -15,11 +15,11 @@ from agents.actors import (
 from agents.features import INPUTS, Situation
 from agents.networks import CarNetwork
 from agents.policy import squash
+from startwin_core.tensors import constant, mean_over_active
 from twin.action import Action
 from twin.beam_action import from_beams
 from twin.settings import TwinSettings
 from twin.slot import receive
-from twin.tensors import constant, mean_over_active
 
 
 class FlatPolicy(BeamPolicy):

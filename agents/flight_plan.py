@@ -5,13 +5,13 @@ import math
 import torch
 from torch import Tensor
 
+from startwin_core.tensors import length, mean_over_active
 from twin.channel import Links
 from twin.observation import Observation
 from twin.queues import delay_units
 from twin.scene import Scene
 from twin.settings import TwinSettings
 from twin.slot import SlotState
-from twin.tensors import length, mean_over_active
 from twin.uav import flight_energy_j
 
 BEARINGS, HORIZON, DISCOUNT = 16, 8, 0.8

@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from startwin_core.tensors import map_tensors, tensors_in
 from twin.settings import TwinSettings
-from twin.tensors import map_tensors, tensors_in
 
 WARM_UP_CALLS = 3
 warnings.filterwarnings("ignore", "This instance was constructed with capturable=True")

@@ -21,6 +21,7 @@ from agents.multipliers import Multipliers, penalty, relative_errors
 from agents.objective import Forecast, Objective
 from agents.smoothing import smooth_indicator
 from agents.worth import Aftermath, Critics, Worth, aftermath
+from startwin_core.tensors import map_tensors, mean_over_active
 from twin.action import Action
 from twin.environment import Step
 from twin.metrics import Metrics
@@ -28,7 +29,6 @@ from twin.queues import delay_slots
 from twin.reward import Indicator, reaches, score
 from twin.settings import TwinSettings
 from twin.slot import Service, SlotState, receive, share_out
-from twin.tensors import map_tensors, mean_over_active
 
 SHARPNESS, SHARPENING = 2.0, 4.0
 """Of the smoothed indicators: at first, and the factor by which training raises it."""

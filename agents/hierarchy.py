@@ -22,13 +22,13 @@ from agents.fixed import random_phases
 from agents.networks import CarNetwork
 from agents.objective import FORECAST_TERMS, Forecast, Objective
 from agents.policy import Proposals, squash
+from startwin_core.tensors import constant, map_tensors, mean_over_active
 from twin.action import Action, to_beta, to_move_m, to_total_w
 from twin.beam_action import Choice, beam_phases, only_the_best, shares_without_crumbs
 from twin.observation import Observation
 from twin.scene import Scene
 from twin.settings import TwinSettings
 from twin.slot import Reception, receive
-from twin.tensors import constant, map_tensors, mean_over_active
 
 Frozen = Literal["path", "split", "phases", "surface"]
 """The control that one of Table 5's structural schemes does not learn."""

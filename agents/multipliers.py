@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from agents.stateful import Stateful
+from startwin_core.tensors import constant
 from twin.metrics import Metrics
 from twin.reward import Scores
 from twin.settings import TwinSettings
-from twin.tensors import constant
 
 PROPORTIONAL, INTEGRAL, DERIVATIVE = 10.0, 3.0, 5.0
 SMOOTHING = 0.15

@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 
 from agents.multipliers import unit_prices
+from startwin_core.tensors import constant
 from twin.link import share_needed
 from twin.queues import delay_slots
 from twin.reward import Indicator, reaches, score, user_rewards
 from twin.settings import TwinSettings
 from twin.slot import Reception, SlotState, share_out
-from twin.tensors import constant
 
 POWER_PRICES = tuple(torch.logspace(-1, 4, 26).tolist())
 """Candidates for what the whole power is worth, in reward."""

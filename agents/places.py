@@ -7,12 +7,12 @@ import torch
 from torch import Tensor
 
 from agents.flight_plan import capacity
+from startwin_core.tensors import constant, length, stack_features
 from twin.channel import panel_normal
 from twin.flat_state import log_feeder, log_snr
 from twin.scene import Scene
 from twin.settings import TwinSettings
 from twin.slot import SlotState
-from twin.tensors import constant, length, stack_features
 
 PLACE_FEATURES = 8
 _BEARINGS = tuple((math.cos(turn * math.pi / 4), math.sin(turn * math.pi / 4)) for turn in range(8))

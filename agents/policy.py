@@ -12,12 +12,12 @@ from torch import Tensor, nn
 
 from agents.objective import Waiting
 from bridge.episodes import Episode
+from startwin_core.tensors import map_tensors
 from twin.action import Action
 from twin.controller import Controller
 from twin.observation import Observation
 from twin.scene import Scene
 from twin.settings import TwinSettings
-from twin.tensors import map_tensors
 
 Answer = TypeVar("Answer")
 

@@ -13,10 +13,10 @@ from agents.learner import Descent, Learner, Setup
 from agents.policy import gaussian_log_prob, log_std_of
 from agents.replay import Replay
 from agents.stateful import State
+from startwin_core.tensors import map_tensors
 from twin.action import Action
 from twin.environment import Step
 from twin.settings import TwinSettings
-from twin.tensors import map_tensors
 
 CLIP, GAE_LAMBDA = 0.2, 0.8
 

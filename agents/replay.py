@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from agents.stateful import State, Stateful, under
+from startwin_core.tensors import map_tensors, tensors_in
 from twin.settings import TwinSettings
-from twin.tensors import map_tensors, tensors_in
 
 MAX_BYTES = 600_000_000
 Item = TypeVar("Item")

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import Field
 
-from sumo_networks.schema import Schema
+from startwin_core.schema import Schema
 
 RECORDED_EPISODES, LIVE_EPISODES = 1920, 120
 

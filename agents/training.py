@@ -12,7 +12,7 @@ from agents.multipliers import relative_errors
 from agents.policy import PolicyController
 from agents.stateful import Stateful
 from bridge.episodes import episode_range
-from sumo_networks.errors import StartwinError
+from startwin_core.errors import StartwinError
 from twin.controller import evaluate, side_by_side
 from twin.environment import Twin
 from twin.metrics import Metrics, Tally, join

@@ -11,9 +11,9 @@ from agents.multipliers import unit_prices
 from agents.networks import CarNetwork, Groups
 from agents.objective import FORECAST_TERMS, Forecast
 from agents.places import probe_weights
+from startwin_core.tensors import mean_over_active
 from twin.queues import delay_slots
 from twin.settings import TwinSettings
-from twin.tensors import mean_over_active
 from twin.uav import flight_energy_j, limit_move
 
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bridge.jit import Kernel, compiled, place
 from bridge.wall_grid import WallGrid, build_grid, clip, crossing, encloses
+from startwin_core.kernels import Kernel, compiled, place
 from sumo_networks.buildings import Buildings
 
 NUDGE_M = 1e-4

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from bridge.sumo import Sumo
 from bridge.symbols import SYMBOLS, one_ring
 from bridge.view import LABELS, Link, View, height_shades, rgb
-from sumo_networks.errors import InputError
+from startwin_core.errors import InputError
 from sumo_networks.site import Site
 
 SETTINGS_FILE = Path(__file__).with_name("gui_settings.xml")

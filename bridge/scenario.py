@@ -8,7 +8,7 @@ from bridge.live import CarReader
 from bridge.settings import EpisodeSettings, VehicleSettings
 from bridge.sumo import Sumo
 from bridge.traffic import Cars, car_number, roles_of
-from sumo_networks.errors import InputError
+from startwin_core.errors import InputError
 from sumo_networks.site import SCENARIO_FILE, Site
 from sumo_networks.vehicles import is_car, is_parked
 

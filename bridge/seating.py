@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bridge.episodes import Episode, stream_keys
-from bridge.gaussians import scramble
-from bridge.jit import compiled
 from bridge.settings import VehicleSettings
 from bridge.traffic import MAY_SPY, MAY_USE, Cars
+from startwin_core.gaussians import scramble
+from startwin_core.kernels import compiled
 
 
 class Seating:

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from sumo_networks.schema import Schema
+from startwin_core.schema import Schema
 
 DEFAULT_SPEEDS_MPS = (6.0, 22.0)
 

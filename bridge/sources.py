@@ -14,7 +14,7 @@ from bridge.sumo import Sumo
 from bridge.traces import RecordedTraffic, cached_trace
 from bridge.traffic import Cars
 from bridge.windows import Windows
-from sumo_networks.errors import InputError
+from startwin_core.errors import InputError
 from sumo_networks.site import Site
 
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
-from sumo_networks.errors import StartwinError, SumoError
+from startwin_core.errors import StartwinError, SumoError
 from sumo_networks.programs import QUIET, data_variables, explain, program
 
 Backend = Literal["libsumo", "traci"]

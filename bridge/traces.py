@@ -12,9 +12,9 @@ from safetensors.numpy import load, save
 
 from bridge.episodes import Episode
 from bridge.traffic import Cars
-from sumo_networks.code_digest import code_digest
+from startwin_core.code_digest import code_digest
+from startwin_core.storage import CHECKSUM, arrays_checksum, atomic_path, cache_folder
 from sumo_networks.programs import SUMO_RELEASE
-from sumo_networks.storage import CHECKSUM, arrays_checksum, atomic_path, cache_folder
 
 FORMAT = 2
 

@@ -7,7 +7,7 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from bridge.jit import compiled
+from startwin_core.kernels import compiled
 from sumo_networks.buildings import Buildings
 
 CELL_M = 12.0

@@ -5,7 +5,7 @@ import numpy as np
 from bridge.episodes import Episode, Split
 from bridge.settings import VehicleSettings
 from bridge.traffic import MAY_SPY, MAY_USE, Cars
-from sumo_networks.errors import InputError
+from startwin_core.errors import InputError
 
 MIN_FILL = 0.9
 """The share of its user seats, and of all its seats, that a window must be able to fill on average."""

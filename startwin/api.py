@@ -7,7 +7,7 @@ from typing import Any, Literal
 from bridge.episodes import Episode, episode_range
 from startwin.presets import twin_settings
 from startwin.world import world_of
-from sumo_networks.errors import InputError, StartwinError
+from startwin_core.errors import InputError, StartwinError
 from sumo_networks.site import BUILT_IN
 from twin import controller as playing
 from twin.action import Action

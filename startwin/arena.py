@@ -21,7 +21,7 @@ from bridge.traces import RecordedTraffic
 from bridge.traffic import Cars, Traffic
 from startwin.presets import twin_settings
 from startwin.world import World, world_of
-from sumo_networks.errors import InputError
+from startwin_core.errors import InputError
 from sumo_networks.site import BUILT_IN
 from twin.action import Action, from_raw, raw_size
 from twin.beam_action import Bearings, beam_size, from_beams

@@ -10,8 +10,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 
 from agents.stateful import State
-from sumo_networks.errors import InputError, StartwinError
-from sumo_networks.storage import (
+from startwin_core.errors import InputError, StartwinError
+from startwin_core.storage import (
     CHECKSUM,
     MISMATCH,
     DamagedError,

@@ -12,9 +12,9 @@ from pydantic import Field, PrivateAttr, field_validator
 from agents.settings import SCHEME_DEFAULTS, LearnerSettings, OptimiserSettings
 from startwin.presets import preset_values, settled
 from startwin.refusals import idle_settings, matching, meant_keys, refuse_faults, refuse_idle
-from startwin.trees import Tree, flatten, merge, nest
-from sumo_networks.errors import InputError
-from sumo_networks.schema import Schema
+from startwin_core.errors import InputError
+from startwin_core.schema import Schema
+from startwin_core.trees import Tree, flatten, merge, nest
 from sumo_networks.site import BUILT_IN
 from twin.settings import Follow, TwinSettings
 

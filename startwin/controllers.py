@@ -16,7 +16,7 @@ from startwin.runs import Run
 from startwin.terminal import tell
 from startwin.user_code import load_named
 from startwin.world import World
-from sumo_networks.errors import InputError
+from startwin_core.errors import InputError
 from twin.controller import Controller
 from twin.isolation import IsolatedController
 from twin.scene import Scene

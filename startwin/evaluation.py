@@ -12,7 +12,7 @@ from startwin.config import Config
 from startwin.controllers import Contender
 from startwin.terminal import progress
 from startwin.world import World
-from sumo_networks.errors import InputError
+from startwin_core.errors import InputError
 from twin.controller import Timing, evaluate
 from twin.environment import Step
 from twin.metrics import Estimate, Metrics, estimate

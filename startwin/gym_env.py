@@ -10,7 +10,7 @@ from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
 from startwin.arena import Arena
-from sumo_networks.errors import InputError
+from startwin_core.errors import InputError
 
 Info = dict[str, Any]
 _METADATA: dict[str, Any] = {"render_modes": ["rgb_array"], "render_fps": 4}

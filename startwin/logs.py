@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from startwin.config import Config
-from sumo_networks.errors import InputError
-from sumo_networks.storage import DRAFT, atomic_path, naming_failures, require_unused
+from startwin_core.errors import InputError
+from startwin_core.storage import DRAFT, atomic_path, naming_failures, require_unused
 from twin.environment import Step
 from twin.scene import Scene
 

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from startwin.refusals import idle_settings, meant_keys, refuse_faults, refuse_idle
-from startwin.trees import Tree, flatten, merge, nest, without
-from sumo_networks.errors import InputError
+from startwin_core.errors import InputError
+from startwin_core.trees import Tree, flatten, merge, nest, without
 from twin.settings import TwinSettings
 
 Settings = TypeVar("Settings", bound=TwinSettings)

@@ -10,7 +10,7 @@ import numpy as np
 
 from bridge.blockage import Blockage
 from startwin.cells import as_text, number_in
-from sumo_networks.errors import InputError
+from startwin_core.errors import InputError
 from sumo_networks.site import MARGIN_M, Site
 
 DEGREES, METRES = ("lon1", "lat1", "h1", "lon2", "lat2", "h2"), ("x1", "y1", "h1", "x2", "y2", "h2")

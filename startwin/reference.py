@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from startwin.config import Config
 from startwin.presets import PRESETS
-from startwin.trees import flatten
+from startwin_core.trees import flatten
 from twin.settings import MAX_PATHS, MAX_SEAT_SLOTS
 
 _INTRODUCTION = f"""# Configuration

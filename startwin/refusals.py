@@ -8,8 +8,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from startwin.trees import flatten
-from sumo_networks.errors import InputError
+from startwin_core.errors import InputError
+from startwin_core.trees import flatten
 from sumo_networks.site import load_site
 from twin.conditions import LAW_NEEDS, MODEL_NEEDS, law_faults
 from twin.settings import TwinSettings

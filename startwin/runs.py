@@ -12,10 +12,10 @@ from agents.schemes import make_policy
 from agents.training import Training
 from startwin.checkpoints import save_state, stored_state
 from startwin.config import Config
-from startwin.trees import Tree, merge
-from sumo_networks.errors import InputError
+from startwin_core.errors import InputError
+from startwin_core.storage import DamagedError, atomic_path, read_record, remove_drafts, require_unused, write_record
+from startwin_core.trees import Tree, merge
 from sumo_networks.site import BUILT_IN, SCENARIO_FILE, load_site
-from sumo_networks.storage import DamagedError, atomic_path, read_record, remove_drafts, require_unused, write_record
 
 FORMAT = 2
 RUN_FILE, POLICY_FILE, SITE_FOLDER = "run.json", "policy.safetensors", "site"

@@ -16,11 +16,11 @@ from agents.training import Progress, Training
 from startwin.config import Config, beside, difference
 from startwin.runs import RUN_FILE, Run
 from startwin.terminal import progress
-from startwin.trees import flatten
 from startwin.world import open_world
-from sumo_networks.errors import InputError
+from startwin_core.errors import InputError
+from startwin_core.storage import claim, require_unused
+from startwin_core.trees import flatten
 from sumo_networks.site import load_site
-from sumo_networks.storage import claim, require_unused
 from twin.metrics import Metrics, estimate
 
 VARIED_SCENARIOS = 8

@@ -12,8 +12,8 @@ from types import ModuleType
 from typing import Any
 
 from startwin.packages import OURS, their_agents
-from sumo_networks.code_digest import own_packages
-from sumo_networks.errors import InputError
+from startwin_core.code_digest import own_packages
+from startwin_core.errors import InputError
 
 
 def split_address(address: str) -> tuple[Path, str]:

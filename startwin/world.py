@@ -16,7 +16,7 @@ from bridge.sources import TrafficSources
 from bridge.sumo import Sumo
 from startwin.terminal import progress
 from startwin.user_code import load_named
-from sumo_networks.errors import InputError
+from startwin_core.errors import InputError
 from sumo_networks.site import load_site
 from twin.environment import Twin
 from twin.isolation import isolated_law, isolated_reward

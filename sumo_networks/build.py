@@ -8,10 +8,11 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
+from startwin_core.errors import InputError
+from startwin_core.storage import atomic_path, require_unused
 from sumo_networks import fit, placement
 from sumo_networks.building_files import is_table, read_outlines
 from sumo_networks.buildings import Buildings
-from sumo_networks.errors import InputError
 from sumo_networks.fcd import CAR_LENGTH_M, Fcd, roof_xy
 from sumo_networks.fcd_cars import cars_of_fcd
 from sumo_networks.frame import Frame
@@ -21,7 +22,6 @@ from sumo_networks.outlines import Outline, Outlines, to_prisms, typical_height_
 from sumo_networks.roads import read_roads
 from sumo_networks.site import FCD_FILE, MARGIN_M, NET_FILE, Findings, Site, SiteInfo, in_area, load_site
 from sumo_networks.sources import Source, open_source
-from sumo_networks.storage import atomic_path, require_unused
 
 OSM_ATTRIBUTION = "Map data © OpenStreetMap contributors (ODbL)"
 ROAD_MARGIN_M = 60.0

@@ -14,7 +14,7 @@ from pathlib import Path
 from time import sleep
 from typing import Any
 
-from sumo_networks.errors import InputError
+from startwin_core.errors import InputError
 from sumo_networks.location import local_frame
 from sumo_networks.site import MARGIN_M
 

@@ -8,7 +8,7 @@ from zipfile import BadZipFile
 import numpy as np
 from numpy.typing import NDArray
 
-from sumo_networks.errors import InputError
+from startwin_core.errors import InputError
 
 CAR_LENGTH_M = 5.0
 """SUMO's default, used where nothing gives a vehicle's length."""

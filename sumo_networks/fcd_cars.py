@@ -7,8 +7,8 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
+from startwin_core.errors import InputError
 from sumo_networks import fit
-from sumo_networks.errors import InputError
 from sumo_networks.fcd import Fcd
 from sumo_networks.fcd_files import read_fcd
 from sumo_networks.options import BuildOptions

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from sumo_networks.errors import InputError
+from startwin_core.errors import InputError
 from sumo_networks.fcd import Fcd
 from sumo_networks.xml_files import content_suffix, elements, open_bytes
 

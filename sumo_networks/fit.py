@@ -8,8 +8,8 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
+from startwin_core.errors import InputError
 from sumo_networks.buildings import Buildings
-from sumo_networks.errors import InputError
 from sumo_networks.fcd import Fcd
 from sumo_networks.outlines import Outlines
 from sumo_networks.sources import ON_ROAD_M, Source

@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sumo_networks.errors import InputError
-from sumo_networks.schema import Schema
+from startwin_core.errors import InputError
+from startwin_core.schema import Schema
 
 
 class Frame(Schema):

@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas
 
-from sumo_networks.errors import InputError
+from startwin_core.errors import InputError
 from sumo_networks.heights import parse_length_m
 from sumo_networks.options import BuildOptions
 

@@ -8,7 +8,7 @@ from typing import Any
 import geopandas
 import shapely
 
-from sumo_networks.errors import InputError
+from startwin_core.errors import InputError
 from sumo_networks.frame import Frame
 from sumo_networks.gis_columns import tags_of
 from sumo_networks.options import BuildOptions

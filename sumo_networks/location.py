@@ -7,7 +7,7 @@ import numpy as np
 from pyproj import Geod
 from pyproj.exceptions import ProjError
 
-from sumo_networks.errors import InputError
+from startwin_core.errors import InputError
 from sumo_networks.frame import Frame
 
 SAME_SCALE = 0.002

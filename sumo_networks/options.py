@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
+from startwin_core.schema import Schema
 from sumo_networks.frame import Frame
-from sumo_networks.schema import Schema
 from sumo_networks.site import MAX_SIZE_M
 
 _NUMBER = r"\s*([-+]?\d+(?:\.\d*)?)\s*"

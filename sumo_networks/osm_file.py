@@ -11,7 +11,7 @@ import numpy as np
 import osmium
 from numpy.typing import NDArray
 
-from sumo_networks.errors import InputError
+from startwin_core.errors import InputError
 from sumo_networks.osm_geometry import has_geometry, write_with_nodes
 from sumo_networks.xml_files import elements
 

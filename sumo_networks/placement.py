@@ -4,8 +4,8 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
+from startwin_core.errors import InputError
 from sumo_networks.buildings import Buildings
-from sumo_networks.errors import InputError
 
 CELLS_ACROSS_AREA = 20
 MAX_CELLS_A_SIDE = 2000

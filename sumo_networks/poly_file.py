@@ -9,7 +9,7 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from sumo_networks.errors import InputError
+from startwin_core.errors import InputError
 from sumo_networks.frame import Frame
 from sumo_networks.location import frame_of
 from sumo_networks.osm_buildings import OPEN

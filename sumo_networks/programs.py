@@ -8,7 +8,7 @@ from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
-from sumo_networks.errors import SumoError
+from startwin_core.errors import SumoError
 
 SUMO_RELEASE = "1.28.0"
 QUIET = ("--no-step-log", "--no-warnings", "--duration-log.disable", "--xml-validation", "never")

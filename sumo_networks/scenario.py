@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 
 from sumolib.miscutils import parseTime
 
-from sumo_networks.errors import InputError
+from startwin_core.errors import InputError
 from sumo_networks.programs import data_variables, run_program
 from sumo_networks.xml_files import content_suffix, elements, named_file
 

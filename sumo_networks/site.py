@@ -11,11 +11,11 @@ import shapely
 from numpy.typing import NDArray
 from pydantic import Field
 
+from startwin_core.errors import InputError
+from startwin_core.schema import Schema
+from startwin_core.storage import CHECKSUMS_SINCE, MISMATCH, DamagedError, read_record, write_record
 from sumo_networks.buildings import Buildings
-from sumo_networks.errors import InputError
 from sumo_networks.frame import Frame
-from sumo_networks.schema import Schema
-from sumo_networks.storage import CHECKSUMS_SINCE, MISMATCH, DamagedError, read_record, write_record
 
 FORMAT = 2
 BUILT_IN = "intersection"

@@ -12,8 +12,8 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
+from startwin_core.errors import InputError
 from sumo_networks.driving_side import keeps_left
-from sumo_networks.errors import InputError
 from sumo_networks.frame import Frame
 from sumo_networks.location import frame_of, in_metres, local_frame
 from sumo_networks.options import BuildOptions

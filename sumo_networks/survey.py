@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sumo_networks.errors import InputError
+from startwin_core.errors import InputError
 from sumo_networks.programs import QUIET, run_command
 from sumo_networks.vehicles import is_car, is_parked
 

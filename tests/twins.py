@@ -6,8 +6,8 @@ import torch
 
 from bridge.episodes import episode_range
 from startwin.config import compose
-from startwin.trees import nest
 from startwin.world import open_world
+from startwin_core.trees import nest
 from twin.action import from_raw, raw_size
 from twin.controller import Controller, evaluate, play
 from twin.metrics import Tally

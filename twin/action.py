@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sumo_networks.errors import InputError
+from startwin_core.errors import InputError
 from twin.propagation import gain_of
 from twin.settings import TwinSettings
 

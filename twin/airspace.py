@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 from bridge.blockage import Blockage
+from startwin_core.errors import InputError
+from startwin_core.tensors import constant
 from sumo_networks.buildings import Buildings
-from sumo_networks.errors import InputError
 from sumo_networks.site import Site
 from twin.settings import TwinSettings
-from twin.tensors import constant
 from twin.uav import limit_move
 
 DETOURS = tuple((math.radians(degrees),) for degrees in (0, 20, -20, 40, -40, 60, -60, 80, -80))

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple, Self
 import torch
 from torch import Tensor
 
+from startwin_core.tensors import squared_magnitude
 from twin.action import Action, to_beta, to_move_m, to_shares, to_total_w
 from twin.flat_state import path_strength
 from twin.link import combine
 from twin.settings import TwinSettings
 from twin.slot import SlotState
 from twin.surface import side_amplitudes
-from twin.tensors import squared_magnitude
 
 WEIGHT_RANGE = 2.5
 ALIGNING_ROUNDS, NULLING_ROUNDS = 3, 2

@@ -7,9 +7,9 @@ from functools import cache
 import torch
 from torch import Tensor
 
+from startwin_core.tensors import constant, phasor
 from twin.propagation import Propagation, Rays
 from twin.settings import TwinSettings
-from twin.tensors import constant, phasor
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from startwin_core.tensors import mean_over_active
 from twin.channel import Links, Scatter, draw_channels
 from twin.environment import Step
 from twin.link import cascade, own_side
 from twin.scene import Scene
 from twin.slot import SlotState, hear
 from twin.surface import on_reflect_side
-from twin.tensors import mean_over_active
 
 FADING_DRAWS = 48
 PATHS_AT_ONCE = 2**21

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from bridge.episodes import Episode, Purpose, stream_keys
-from bridge.gaussians import fill_gaussians
+from startwin_core.gaussians import fill_gaussians
 from twin.channel import Scatter
 from twin.settings import TwinSettings
 from twin.shadowing import GAUSSIANS_A_WAVE, WAVES, ShadowField

@@ -5,11 +5,11 @@ import math
 import torch
 from torch import Tensor
 
+from startwin_core.tensors import length, squared_magnitude
 from twin.observation import Observation
 from twin.queues import delay_slots
 from twin.scene import Scene
 from twin.settings import TwinSettings
-from twin.tensors import length, squared_magnitude
 
 
 def log_snr(snr: Tensor) -> Tensor:

@@ -10,7 +10,8 @@ from torch import Tensor
 
 from bridge.episodes import Episode
 from bridge.traffic import Cars
-from sumo_networks.errors import InputError
+from startwin_core.errors import InputError
+from startwin_core.tensors import map_tensors
 from twin.action import Action, checked
 from twin.controller import Controller
 from twin.environment import Step
@@ -19,7 +20,6 @@ from twin.propagation import ChannelLaw, Propagation, Rays
 from twin.reward import Reward, Scores
 from twin.scene import Scene
 from twin.settings import TwinSettings
-from twin.tensors import map_tensors
 
 
 def copy_of(item: Any) -> Any:

@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 from scipy.special import stdtrit
 from torch import Tensor
 
+from startwin_core.tensors import length, squared_magnitude
 from twin.environment import Step
 from twin.link import own_side
 from twin.packets import delay_percentiles
 from twin.reward import score
 from twin.scene import Scene
 from twin.slot import dwell_of
-from twin.tensors import length, squared_magnitude
 
 Metrics = dict[str, NDArray[np.float64]]
 """One value an episode for each metric. Those that average over users are NaN where no user was ever seated."""

@@ -6,11 +6,11 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from startwin_core.tensors import squared_magnitude
 from twin.channel import Links, Paths, draw_channels, rician_amplitudes
 from twin.link import cascade
 from twin.settings import TwinSettings
 from twin.slot import SlotState
-from twin.tensors import squared_magnitude
 
 MEAN_SIDE_SHARE = 0.5
 

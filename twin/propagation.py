@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from startwin_core.tensors import constant
 from twin.settings import SPEED_OF_LIGHT_MPS, ChannelSettings, TwinSettings
-from twin.tensors import constant
 
 DIRECT, FEEDER, AIR = 0, 1, 2
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from startwin_core.tensors import mean_over_active
 from twin.link import secrecy_rate_bps
 from twin.queues import delay_slots
 from twin.settings import TwinSettings
-from twin.tensors import mean_over_active
 
 Indicator = Callable[[Tensor, float], Tensor]
 

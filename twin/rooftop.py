@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from sumo_networks.errors import InputError
+from startwin_core.errors import InputError
 from sumo_networks.site import Site, in_area
 from twin.channel import Paths
 from twin.settings import TwinSettings

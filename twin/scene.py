@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 
 from bridge.blockage import Blockage
+from startwin_core.errors import InputError
+from startwin_core.tensors import length
 from sumo_networks.buildings import Buildings
-from sumo_networks.errors import InputError
 from sumo_networks.site import Site, in_area
 from twin.airspace import Airspace, blocks
 from twin.channel import Paths, panel_normal
@@ -30,7 +31,6 @@ from twin.reward import Reward, paper_reward
 from twin.rooftop import best_roof_corner
 from twin.settings import TwinSettings
 from twin.standard_law import standard_law
-from twin.tensors import length
 
 
 class Scene:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal, Self
 from pydantic import Field, ValidationInfo, model_validator
 
 from bridge.settings import EpisodeSettings, VehicleSettings
-from sumo_networks.schema import Schema
+from startwin_core.schema import Schema
 
 SPEED_OF_LIGHT_MPS = 299_792_458.0
 REFERENCE_SLOTS, REFERENCE_BANDWIDTH_MHZ, REFERENCE_CARRIER_GHZ = 30, 10.0, 5.9

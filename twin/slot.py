@@ -6,11 +6,11 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from startwin_core.tensors import squared_magnitude
 from twin.link import heard_snrs, others_share, own_side, rate_bps, secrecy_rate_bps, via_surface
 from twin.queues import backlog
 from twin.settings import RadioSettings, TwinSettings
 from twin.surface import coefficients
-from twin.tensors import squared_magnitude
 
 
 @dataclass(frozen=True)

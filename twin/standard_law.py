@@ -6,9 +6,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from startwin_core.tensors import length
 from twin.propagation import DIRECT, FEEDER, Propagation, Rays
 from twin.settings import SPEED_OF_LIGHT_MPS, TwinSettings
-from twin.tensors import length
 
 AERIAL_FROM_M = 22.5
 CLEAR_RICIAN = 10 ** (9 / 10)

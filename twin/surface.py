@@ -8,9 +8,9 @@ import math
 import torch
 from torch import Tensor
 
+from startwin_core.tensors import constant, phasor
 from twin.channel import Paths, panel_normal
 from twin.settings import SurfaceSettings
-from twin.tensors import constant, phasor
 
 
 def on_reflect_side(paths: Paths, surface: SurfaceSettings) -> Tensor:

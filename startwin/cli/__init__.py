@@ -8,7 +8,7 @@ import typer
 
 from startwin.cli import learning, playing, sites
 from startwin.packages import use_our_agents
-from sumo_networks.errors import StartwinError
+from startwin_core.errors import StartwinError
 
 app = typer.Typer(
     help="A SUMO digital twin of a UAV-mounted STAR-RIS that serves cars securely. Start with: startwin demo",

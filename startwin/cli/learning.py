@@ -6,8 +6,8 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from startwin.cli import options as shared
-from sumo_networks.errors import InputError
-from sumo_networks.storage import require_unused
+from startwin_core.errors import InputError
+from startwin_core.storage import require_unused
 
 
 def demo(

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from sumo_networks.errors import InputError
+from startwin_core.errors import InputError
 
 
 class TrafficKind(StrEnum):

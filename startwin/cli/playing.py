@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from startwin.cli import options as shared
-from sumo_networks.errors import InputError
-from sumo_networks.storage import require_unused
+from startwin_core.errors import InputError
+from startwin_core.storage import require_unused
 
 if TYPE_CHECKING:
     from startwin.config import Config, Scenario

@@ -11,8 +11,8 @@ import typer
 from typer import Argument, Option
 
 from startwin.cli.options import AsJson
-from sumo_networks.errors import InputError
-from sumo_networks.storage import require_unused
+from startwin_core.errors import InputError
+from startwin_core.storage import require_unused
 
 if TYPE_CHECKING:
     from sumo_networks.options import BuildOptions

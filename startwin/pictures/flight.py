@@ -13,8 +13,8 @@ from PIL import GifImagePlugin, Image
 
 from bridge.view import COLOURS, LABELS, View, rgb
 from startwin.pictures.map import STYLE, Map, legend_entries, new_figure, save_figure
+from startwin_core.storage import atomic_path
 from sumo_networks.site import Site
-from sumo_networks.storage import atomic_path
 
 SIZE_IN, GIF_DPI, FRAME_MS = (8.8, 6.4), 100, 250
 _PANEL_X = 0.755

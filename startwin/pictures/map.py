@@ -22,8 +22,8 @@ from matplotlib.patheffects import withStroke
 
 from bridge.symbols import SYMBOLS, one_ring
 from bridge.view import COLOURS, LABELS, Link, Point, View, height_scale_m, height_shades
+from startwin_core.storage import atomic_path
 from sumo_networks.site import Site
-from sumo_networks.storage import atomic_path
 
 STYLE: Any = {
     "text.parse_math": False,  # Users' names stay text.

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from sumo_networks.errors import StartwinError
+from startwin_core.errors import StartwinError
 from sumo_networks.site import PREVIEW_FILE, Site, load_site
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from sumo_networks.storage import atomic_path
+from startwin_core.storage import atomic_path
 
 PAGE_FILE = "report.html"
 TEMPLATES = Path(__file__).parent.parent / "data"

@@ -17,9 +17,9 @@ from startwin.report.pages import PAGE_FILE, png_address, write_page
 from startwin.report.replay import replay_chart
 from startwin.runs import Run
 from startwin.tables import MAIN_METRICS, describe, limits_verdict, plus_minus
-from startwin.trees import flatten
 from startwin.watching import Showing, watch
 from startwin.world import open_world, tune_process
+from startwin_core.trees import flatten
 from sumo_networks.site import load_site
 from twin.scene import Scene
 

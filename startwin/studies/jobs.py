@@ -15,9 +15,9 @@ from startwin.training import train
 from startwin.user_code import forgetting_user_code
 from startwin.user_sources import fingerprint
 from startwin.world import open_world
-from sumo_networks.code_digest import code_digest
-from sumo_networks.errors import InputError, StartwinError
-from sumo_networks.storage import atomic_path
+from startwin_core.code_digest import code_digest
+from startwin_core.errors import InputError, StartwinError
+from startwin_core.storage import atomic_path
 
 
 def is_finished(job: Job, store: Store) -> bool:

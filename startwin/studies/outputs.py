@@ -14,7 +14,7 @@ from startwin.studies.schema import FigureSpec, Study, TableSpec
 from startwin.studies.sheets import Sheet, differences_sheet, means_sheet
 from startwin.studies.store import Store
 from startwin.tables import METRICS
-from sumo_networks.storage import atomic_path
+from startwin_core.storage import atomic_path
 from twin.metrics import estimate
 
 

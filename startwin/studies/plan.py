@@ -16,10 +16,10 @@ from startwin.controllers import NAMES, idle_in_play
 from startwin.refusals import Usage, meant_keys, refuse_faults
 from startwin.runs import package_versions
 from startwin.studies.schema import REFERENCE, Study, Variation
-from startwin.trees import flatten, merge
 from startwin.user_sources import fingerprint
-from sumo_networks.code_digest import code_digest
-from sumo_networks.errors import InputError
+from startwin_core.code_digest import code_digest
+from startwin_core.errors import InputError
+from startwin_core.trees import flatten, merge
 from sumo_networks.site import load_site
 
 QUICK_EPISODES = 8

@@ -13,9 +13,9 @@ from startwin.studies.store import STUDY_FILE, Manifest, Store
 from startwin.studies.workers import on_dask, on_processes, usable_cores
 from startwin.terminal import progress, tell
 from startwin.world import usable_device
-from sumo_networks.errors import InputError, StartwinError
+from startwin_core.errors import InputError, StartwinError
+from startwin_core.storage import DamagedError, claim, require_unused
 from sumo_networks.site import load_site
-from sumo_networks.storage import DamagedError, claim, require_unused
 
 
 def run_study(

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from startwin.config import beside, read_toml
 from startwin.tables import METRICS
-from sumo_networks.schema import Schema
+from startwin_core.schema import Schema
 from sumo_networks.site import BUILT_IN
 
 REFERENCE, BASE = "reference", "base"

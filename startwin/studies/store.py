@@ -12,7 +12,7 @@ import numpy as np
 from startwin.studies.plan import Row
 from startwin.studies.schema import Study
 from startwin.tables import METRICS
-from sumo_networks.storage import DamagedError, atomic_path, read_record, remove_drafts, write_record
+from startwin_core.storage import DamagedError, atomic_path, read_record, remove_drafts, write_record
 from twin.metrics import Metrics
 
 FORMAT = 2

@@ -11,7 +11,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wai
 from startwin.studies.jobs import do_job
 from startwin.studies.plan import Job
 from startwin.studies.store import Store
-from sumo_networks.errors import InputError
+from startwin_core.errors import InputError
 
 Outcomes = Generator[tuple[Job, BaseException | None], None, None]
 CONNECT_TIMEOUT_S = 10

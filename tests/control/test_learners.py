@@ -11,7 +11,7 @@ from agents.settings import SCHEME_DEFAULTS
 from agents.training import Training
 from bridge.episodes import episode_range
 from startwin.world import open_world, world_of
-from sumo_networks.errors import StartwinError
+from startwin_core.errors import StartwinError
 from tests.twins import config_of, means_of, steps_of
 from twin.controller import evaluate
 

@@ -8,7 +8,7 @@ import torch
 
 from agents.fixed import Beams, NoSurface, RandomPhase
 from bridge.episodes import episode_range
-from sumo_networks.errors import InputError
+from startwin_core.errors import InputError
 from sumo_networks.site import load_site
 from tests.towns import Town
 from tests.twins import Erratic, config_of, steps_of, tally_of, twin_of

@@ -17,13 +17,13 @@ from agents.policy import PolicyController
 from agents.refine import Refined
 from agents.schemes import make_policy
 from bridge.episodes import episode_range
+from startwin_core.tensors import squared_magnitude
 from tests.twins import Erratic, config_of, means_of, steps_of, tally_of, twin_of
 from twin.draws import Draws
 from twin.packets import delay_percentiles
 from twin.settings import RadioSettings, SurfaceSettings
 from twin.slot import Reception
 from twin.surface import coefficients
-from twin.tensors import squared_magnitude
 
 MODES = ("energy-splitting", "mode-switching", "time-switching", "reflect-only")
 seeds = st.integers(0, 2**32)

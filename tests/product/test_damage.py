@@ -17,13 +17,13 @@ from scipy.io import loadmat
 from bridge.traces import cached_trace
 from bridge.traffic import Cars
 from startwin.checkpoints import save_state, stored_state
+from startwin_core.storage import DamagedError, atomic_path, read_record, write_record
 from sumo_networks.site import FCD_FILE, NET_FILE, SCENARIO_FILE, SHAPES_FILE, Site, load_site
-from sumo_networks.storage import DamagedError, atomic_path, read_record, write_record
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="it uses POSIX modes, limits or signals")
 SHORT_EVAL = ["eval", "beams", "--traffic=recorded", "--set=episode.slots=3"]
 KERNEL = """
-from bridge.jit import compiled
+from startwin_core.kernels import compiled
 from mine.helper import STEP
 @compiled
 def add(number):
@@ -148,8 +148,8 @@ def test_tensor_files_follow_the_umask(tmp_path):
 
 def test_the_next_write_removes_a_killed_writers_draft_but_not_a_live_one(tmp_path):
     script = """
-import pathlib, sys, sumo_networks.storage
-with sumo_networks.storage.atomic_path(pathlib.Path(sys.argv[1])) as draft:
+import pathlib, sys, startwin_core.storage
+with startwin_core.storage.atomic_path(pathlib.Path(sys.argv[1])) as draft:
     draft.mkdir(), (draft / "half").touch(), print(flush=True), input()
 """
 

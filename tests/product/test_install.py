@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-PACKAGES = ("startwin", "agents", "twin", "bridge", "sumo_networks")
+PACKAGES = ("startwin", "agents", "twin", "bridge", "sumo_networks", "startwin_core")
 THEIR_CONTROLLER = """
 import startwin, torch
 from agents.fixed import SPEED

@@ -9,8 +9,8 @@ import pytest
 import torch
 
 import startwin
+from startwin_core.tensors import tensors_in
 from tests.conftest import TINY
-from twin.tensors import tensors_in
 
 SHORT = {"episode.slots": 5}
 

@@ -17,7 +17,7 @@ from bridge.episodes import Episode
 from startwin.config import Scenario
 from startwin.presets import PRESETS, twin_settings
 from startwin.runs import Run
-from startwin.trees import flatten
+from startwin_core.trees import flatten
 from tests.release.scenarios import Probe
 from tests.towns import Town, build, make_scenario
 from tests.twins import config_of, means_of, steps_of, twin_of

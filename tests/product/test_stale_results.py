@@ -16,7 +16,7 @@ from startwin.studies.plan import plan
 from startwin.studies.runner import run_study
 from startwin.studies.schema import read_study
 from startwin.user_sources import fingerprint
-from sumo_networks.errors import StartwinError
+from startwin_core.errors import StartwinError
 
 STUDY = """
 schemes = ["hcsac", "beams"]
@@ -91,7 +91,7 @@ def test_the_codes_hash_follows_imports_into_any_package_and_folder(tmp_path):
     }.items():
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(text)
-    shutil.copy(sys.modules["sumo_networks.code_digest"].__file__, tmp_path / "core/digest.py")
+    shutil.copy(sys.modules["startwin_core.code_digest"].__file__, tmp_path / "core/digest.py")
 
     def after_editing(name):
         with (tmp_path / name).open("a") as file:

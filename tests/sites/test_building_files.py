@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import shapely
 
-from sumo_networks.errors import InputError
+from startwin_core.errors import InputError
 from sumo_networks.location import frame_of
 from sumo_networks.programs import run_program
 from sumo_networks.roads import read_roads

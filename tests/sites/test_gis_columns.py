@@ -4,7 +4,7 @@ import geopandas
 import pytest
 import shapely
 
-from sumo_networks.errors import InputError
+from startwin_core.errors import InputError
 from sumo_networks.gis_file import gis_outlines
 from sumo_networks.options import BuildOptions
 from tests.towns import Town, square

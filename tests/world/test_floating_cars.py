@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from sumo_networks.errors import InputError
+from startwin_core.errors import InputError
 from sumo_networks.fcd import Fcd
 from sumo_networks.programs import run_program
 from sumo_networks.site import FCD_FILE

@@ -7,7 +7,7 @@ import pytest
 
 from bridge.episodes import SPLITS, Episode
 from startwin.world import open_world
-from sumo_networks.errors import InputError, SumoError
+from startwin_core.errors import InputError, SumoError
 from sumo_networks.programs import run_program
 from tests.towns import BUSY, build, make_scenario
 from tests.twins import config_of

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from sumo_networks.errors import InputError
+from startwin_core.errors import InputError
 from sumo_networks.programs import run_program
 from tests.towns import BUSY, build, make_scenario
 from tests.world.own_traffic import PARKED, PARKING, site_of, track, whole_run

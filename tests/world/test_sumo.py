@@ -13,11 +13,11 @@ from agents.fixed import Beams
 from bridge.episodes import Episode
 from bridge.sumo import Sumo
 from bridge.traffic import Cars
-from sumo_networks.errors import SumoError
+from startwin_core.errors import SumoError
+from startwin_core.storage import cache_folder
 from sumo_networks.intersection import build_intersection
 from sumo_networks.programs import explain
 from sumo_networks.site import load_site
-from sumo_networks.storage import cache_folder
 from tests.towns import make_scenario
 from tests.twins import means_of, twin_of
 

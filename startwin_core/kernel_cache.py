@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numba
 
-from sumo_networks.code_digest import code_digest
-from sumo_networks.storage import atomic_path, cache_folder
+from startwin_core.code_digest import code_digest
+from startwin_core.storage import atomic_path, cache_folder
 
 if TYPE_CHECKING:
     from numba.core.caching import IndexDataCacheFile

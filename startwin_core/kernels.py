@@ -6,7 +6,7 @@ from typing import Any
 
 import numba
 
-from bridge.kernel_cache import with_cache
+from startwin_core.kernel_cache import with_cache
 
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -33,7 +33,7 @@ class Kernel:
 
     @cached_property
     def _on_gpu(self) -> Callable[..., None]:
-        from bridge.gpu import launcher
+        from startwin_core.gpu_kernels import launcher
 
         return launcher(self._function)
 
@@ -42,6 +42,6 @@ def place(values: tuple[Any, ...], device: Any) -> tuple[Any, ...]:
     """Numbers and NumPy arrays, ready for kernels on a PyTorch device."""
     if getattr(device, "type", "cpu") == "cpu":
         return tuple(values)
-    from bridge.gpu import upload
+    from startwin_core.gpu_kernels import upload
 
     return tuple(upload(value, device) for value in values)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bridge.jit import Kernel, compiled, place
+from startwin_core.kernels import Kernel, compiled, place
 
 LANES = 32
 """GPU threads that write neighbouring values."""

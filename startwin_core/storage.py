@@ -15,7 +15,7 @@ from typing import Any
 
 from platformdirs import user_cache_path
 
-from sumo_networks.errors import InputError
+from startwin_core.errors import InputError
 
 LOCK_FILE, DRAFT = ".lock", ".draft-"
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
-from sumo_networks.errors import InputError
+from startwin_core.errors import InputError
 
 
 class Schema(BaseModel):

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from numba import cuda
 
-from bridge.kernel_cache import with_cache
+from startwin_core.kernel_cache import with_cache
 
 THREADS_A_BLOCK, MAX_BLOCKS = 128, 8192
 _stream = cache(cuda.external_stream)
