@@ -11,8 +11,8 @@ import numpy as np
 import shapely
 
 from bridge.episodes import episode_range
-from bridge.generated import GeneratedDemand
-from bridge.sumo import Sumo
+from bridge.live.generated import GeneratedDemand
+from bridge.live.sumo import Sumo
 from sumo_networks.site import Site
 from twin.settings import LinkSettings, TwinSettings
 

@@ -9,7 +9,7 @@ import numpy as np
 import shapely
 from timing import STARTWIN, Row, measure
 
-from bridge.blockage import Blockage
+from bridge.blockage.rays import Blockage
 from sumo_networks.buildings import Buildings
 from sumo_networks.site import Site
 

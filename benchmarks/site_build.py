@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 import osmium
 from timing import STARTWIN, measure
 
-from sumo_networks.osm_file import osm_format
+from sumo_networks.osm.file import osm_format
 from sumo_networks.programs import data_variables, program, sumo_home
 
 REPEATS, TILES, TILE_DEG = 3, 10, 0.04

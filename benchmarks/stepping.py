@@ -12,7 +12,7 @@ from plain_loop import PlainLoop
 from timing import Row
 
 from agents.fixed import Beams
-from bridge.blockage import Blockage
+from bridge.blockage.rays import Blockage
 from bridge.episodes import episode_range
 from startwin.config import compose
 from startwin.world import open_world, tune_process

@@ -5,15 +5,15 @@ from dataclasses import asdict
 from functools import cached_property
 
 from bridge.episodes import Episode
-from bridge.floating_cars import fcd_run
-from bridge.generated import GeneratedDemand, car_count
-from bridge.live import CarReader, LiveTraffic
-from bridge.scenario import ScenarioDemand
+from bridge.live.generated import GeneratedDemand, car_count
+from bridge.live.scenario import ScenarioDemand
+from bridge.live.sumo import Sumo
+from bridge.live.traffic import CarReader, LiveTraffic
 from bridge.settings import EpisodeSettings, VehicleSettings
-from bridge.sumo import Sumo
-from bridge.traces import RecordedTraffic, cached_trace
-from bridge.traffic import Cars
-from bridge.windows import Windows
+from bridge.traffic.cars import Cars
+from bridge.traffic.floating_cars import fcd_run
+from bridge.traffic.traces import RecordedTraffic, cached_trace
+from bridge.traffic.windows import Windows
 from startwin_core.errors import InputError
 from sumo_networks.site import Site
 

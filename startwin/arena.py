@@ -15,10 +15,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from bridge.episodes import SPLITS, Episode, Split
-from bridge.live import Abreast
+from bridge.live.traffic import Abreast
 from bridge.sources import TrafficSources
-from bridge.traces import RecordedTraffic
-from bridge.traffic import Cars, Traffic
+from bridge.traffic.cars import Cars, Traffic
+from bridge.traffic.traces import RecordedTraffic
 from startwin.presets import twin_settings
 from startwin.world import World, world_of
 from startwin_core.errors import InputError

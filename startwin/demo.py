@@ -3,7 +3,7 @@
 from itertools import count
 from pathlib import Path
 
-from bridge.overlay import gui_sumo
+from bridge.gui.overlay import gui_sumo
 from startwin.config import Scenario
 from startwin.controllers import FIXED, Contender
 from startwin.evaluation import play_test

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from bridge.view import View
+from bridge.gui.view import View
 from startwin.pictures.flight import frame_painter
 from startwin.views import Viewer, opening_view
 from twin.environment import Step

@@ -8,7 +8,7 @@ from typing import TextIO
 
 import numpy as np
 
-from bridge.blockage import Blockage
+from bridge.blockage.rays import Blockage
 from startwin.cells import as_text, number_in
 from startwin_core.errors import InputError
 from sumo_networks.site import MARGIN_M, Site

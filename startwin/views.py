@@ -5,7 +5,7 @@ from collections import deque
 import numpy as np
 from torch import Tensor
 
-from bridge.view import TRAIL_SLOTS, Link, SeatedCar, View
+from bridge.gui.view import TRAIL_SLOTS, Link, SeatedCar, View
 from startwin.tables import MAIN_METRICS, plus_minus
 from twin.environment import Step
 from twin.metrics import Metrics, Tally, estimate

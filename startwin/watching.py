@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from bridge.episodes import Episode
-from bridge.overlay import Overlay
-from bridge.sumo import Sumo, WindowClosed
-from bridge.view import View
+from bridge.gui.overlay import Overlay
+from bridge.gui.view import View
+from bridge.live.sumo import Sumo, WindowClosed
 from startwin.config import Config
 from startwin.controllers import Contender
 from startwin.evaluation import Result, Watcher

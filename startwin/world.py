@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING
 import torch
 
 from bridge.episodes import Split, episode_range
+from bridge.live.sumo import Sumo
 from bridge.sources import TrafficSources
-from bridge.sumo import Sumo
 from startwin.terminal import progress
 from startwin.user_code import load_named
 from startwin_core.errors import InputError

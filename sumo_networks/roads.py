@@ -9,7 +9,7 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from sumo_networks.vehicles import is_car
+from sumo_networks.scenarios.vehicles import is_car
 from sumo_networks.xml_files import elements, is_true, parse_shape
 
 LANE_WIDTH_M = 3.2

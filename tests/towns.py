@@ -6,10 +6,10 @@ from xml.sax.saxutils import quoteattr
 import numpy as np
 import pytest
 
-from bridge.blockage import Blockage
-from sumo_networks.build import build_site
+from bridge.blockage.rays import Blockage
+from sumo_networks.build.assemble import build_site
+from sumo_networks.build.options import BuildOptions
 from sumo_networks.location import local_frame
-from sumo_networks.options import BuildOptions
 from sumo_networks.programs import run_program
 
 REAL_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"

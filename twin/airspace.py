@@ -7,7 +7,7 @@ import shapely
 import torch
 from torch import Tensor
 
-from bridge.blockage import Blockage
+from bridge.blockage.rays import Blockage
 from startwin_core.errors import InputError
 from startwin_core.tensors import constant
 from sumo_networks.buildings import Buildings

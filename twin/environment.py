@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from bridge.episodes import Episode
-from bridge.seating import Seating
-from bridge.traffic import Cars, Traffic
+from bridge.traffic.cars import Cars, Traffic
+from bridge.traffic.seating import Seating
 from twin.action import Action, checked, make_feasible
 from twin.channel import Paths, draw_channels, estimate_channels
 from twin.draws import Draws

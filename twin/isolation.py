@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from bridge.episodes import Episode
-from bridge.traffic import Cars
+from bridge.traffic.cars import Cars
 from startwin_core.errors import InputError
 from startwin_core.tensors import map_tensors
 from twin.action import Action, checked

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from bridge.blockage import Blockage
+from bridge.blockage.rays import Blockage
 from startwin_core.errors import InputError
 from startwin_core.tensors import length
 from sumo_networks.buildings import Buildings

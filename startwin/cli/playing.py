@@ -39,7 +39,7 @@ def evaluate(
 
     scenario = Scenario(preset, config_file, site, seed, sets or ())
     contender, config = _prepare(controller, refine, scenario, large_batches=traffic == "recorded")
-    from bridge.sumo import Sumo
+    from bridge.live.sumo import Sumo
     from startwin.evaluation import play_test
     from startwin.logs import slot_log
     from startwin.terminal import tell
@@ -82,8 +82,8 @@ def run(
         require_unused(path)
     if gui and traffic == "recorded":
         raise InputError("--gui shows live SUMO, so it cannot be used with --traffic recorded.")
-    from bridge.overlay import gui_sumo
-    from bridge.sumo import Sumo
+    from bridge.gui.overlay import gui_sumo
+    from bridge.live.sumo import Sumo
     from startwin.config import Scenario
 
     sumo = gui_sumo() if gui else Sumo(backend.value)

@@ -15,7 +15,7 @@ from startwin_core.errors import InputError
 from startwin_core.storage import require_unused
 
 if TYPE_CHECKING:
-    from sumo_networks.options import BuildOptions
+    from sumo_networks.build.options import BuildOptions
 
 app = typer.Typer(help="Build and inspect sites.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -94,7 +94,7 @@ def download(
 ) -> None:
     """Download an area of OpenStreetMap and build a site from it."""
     from startwin.terminal import tell
-    from sumo_networks.download import download_osm, overpass_query
+    from sumo_networks.osm.download import download_osm, overpass_query
 
     options = _options(context.params)
     if options.center is None or not options.center.in_degrees:
@@ -132,7 +132,7 @@ def los(
 
 
 def _options(given: dict[str, Any]) -> "BuildOptions":
-    from sumo_networks.options import BuildOptions
+    from sumo_networks.build.options import BuildOptions
 
     chosen = {name: value for name, value in given.items() if name in BuildOptions.model_fields and value is not None}
     return BuildOptions.parse(chosen, "options")
@@ -143,7 +143,7 @@ def _build(source: Path, out: Path, options: "BuildOptions", keep_source: bool =
 
     with preview_painter() as paint:
         from startwin.site_summary import site_summary
-        from sumo_networks.build import build_site
+        from sumo_networks.build.assemble import build_site
         from sumo_networks.site import Site
 
         def finish(site: Site) -> None:

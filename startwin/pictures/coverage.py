@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from bridge.view import View
+from bridge.gui.view import View
 from startwin.pictures.map import Map, legend_entries, new_figure, save_figure
-from sumo_networks.placement import along
+from sumo_networks.build.placement import along
 from sumo_networks.site import in_area
 from twin.coverage import coverage
 from twin.environment import Step

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 from PIL import GifImagePlugin, Image
 
-from bridge.view import COLOURS, LABELS, View, rgb
+from bridge.gui.view import COLOURS, LABELS, View, rgb
 from startwin.pictures.map import STYLE, Map, legend_entries, new_figure, save_figure
 from startwin_core.storage import atomic_path
 from sumo_networks.site import Site

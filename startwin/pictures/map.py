@@ -20,8 +20,8 @@ from matplotlib.markers import MarkerStyle
 from matplotlib.path import Path as Outline
 from matplotlib.patheffects import withStroke
 
-from bridge.symbols import SYMBOLS, one_ring
-from bridge.view import COLOURS, LABELS, Link, Point, View, height_scale_m, height_shades
+from bridge.gui.symbols import SYMBOLS, one_ring
+from bridge.gui.view import COLOURS, LABELS, Link, Point, View, height_scale_m, height_shades
 from startwin_core.storage import atomic_path
 from sumo_networks.site import Site
 

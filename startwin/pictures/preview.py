@@ -4,7 +4,7 @@ from pathlib import Path
 
 from matplotlib.patches import Rectangle
 
-from bridge.view import COLOURS
+from bridge.gui.view import COLOURS
 from startwin.pictures.map import Map, legend_entries, new_figure, save_figure
 from sumo_networks.site import Site
 

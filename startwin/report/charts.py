@@ -6,7 +6,7 @@ from html import escape
 import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
-from bridge.view import COLOURS
+from bridge.gui.view import COLOURS
 from startwin.evaluation import Result
 from startwin.runs import Run
 from startwin.tables import METRICS

@@ -9,7 +9,7 @@ import numpy as np
 import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
-from bridge.view import COLOURS, LABELS, View
+from bridge.gui.view import COLOURS, LABELS, View
 from startwin.pictures.map import BORDER, Map, new_figure
 from startwin.report.charts import LIMIT, styled
 from startwin.report.pages import png_address

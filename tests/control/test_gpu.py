@@ -12,8 +12,8 @@ from agents.refine import Refined
 from agents.schemes import make_learner
 from agents.training import Training
 from bridge.episodes import episode_range
-from bridge.traces import RecordedTraffic
-from bridge.traffic import Cars, car_number
+from bridge.traffic.cars import Cars, car_number
+from bridge.traffic.traces import RecordedTraffic
 from startwin.checkpoints import save_state, stored_state
 from startwin.world import usable_device
 from sumo_networks.site import load_site

@@ -14,8 +14,8 @@ import torch
 from safetensors.torch import save_file
 from scipy.io import loadmat
 
-from bridge.traces import cached_trace
-from bridge.traffic import Cars
+from bridge.traffic.cars import Cars
+from bridge.traffic.traces import cached_trace
 from startwin.checkpoints import save_state, stored_state
 from startwin_core.storage import DamagedError, atomic_path, read_record, write_record
 from sumo_networks.site import FCD_FILE, NET_FILE, SCENARIO_FILE, SHAPES_FILE, Site, load_site
@@ -108,7 +108,7 @@ def test_a_zeroed_trace_or_one_of_other_code_is_recorded_again(monkeypatch, tmp_
     assert (fetch(), fetch()) == (1, 1)
     zero_second_half(*(tmp_path / "traces").iterdir())
     assert (fetch(), fetch()) == (2, 2)
-    monkeypatch.setattr("bridge.traces.code_digest", lambda module: "edited")
+    monkeypatch.setattr("bridge.traffic.traces.code_digest", lambda module: "edited")
     assert fetch() == 3
 
 

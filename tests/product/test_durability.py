@@ -15,8 +15,8 @@ import psutil
 import pytest
 from safetensors.torch import save_file
 
-from bridge.traces import cached_trace
-from bridge.traffic import Cars
+from bridge.traffic.cars import Cars
+from bridge.traffic.traces import cached_trace
 from startwin.runs import Run
 from tests.conftest import TINY
 
@@ -75,7 +75,7 @@ def test_signals_and_sumos_death_lose_nothing(cli, tmp_path):
         "--set=learner.episodes=40",
         "--set=learner.validations=8",
     ]
-    script = "import bridge.sumo, startwin.cli; bridge.sumo._libsumo_in_use.acquire(); startwin.cli.main()"
+    script = "import bridge.live.sumo, startwin.cli; bridge.live.sumo._libsumo_in_use.acquire(); startwin.cli.main()"
     checkpoint = tmp_path / "run/checkpoint.safetensors"
 
     def written():

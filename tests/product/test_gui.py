@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from PIL import ImageGrab
 
-from bridge.view import rgb
+from bridge.gui.view import rgb
 
 needs_screen = pytest.mark.skipif(
     not (shutil.which("Xvfb") and shutil.which("xdotool")), reason="needs Xvfb and xdotool"

@@ -7,7 +7,7 @@ from urllib.parse import parse_qs
 
 import pytest
 
-from sumo_networks import download
+from sumo_networks.osm import download
 from tests.towns import Town
 
 TOWN = Town()

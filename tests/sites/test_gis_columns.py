@@ -5,8 +5,8 @@ import pytest
 import shapely
 
 from startwin_core.errors import InputError
-from sumo_networks.gis_file import gis_outlines
-from sumo_networks.options import BuildOptions
+from sumo_networks.build.options import BuildOptions
+from sumo_networks.gis.file import gis_outlines
 from tests.towns import Town, square
 
 FRAME = Town().frame

@@ -6,8 +6,8 @@ import osmium
 import pytest
 import shapely
 
-from sumo_networks.driving_side import country_at
 from sumo_networks.heights import parse_length_m
+from sumo_networks.osm.driving_side import country_at
 from tests.towns import Town, build, square
 
 

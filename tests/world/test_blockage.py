@@ -4,7 +4,7 @@ import shapely
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bridge.blockage import Blockage
+from bridge.blockage.rays import Blockage
 from sumo_networks.buildings import Buildings
 
 BOX = shapely.box(0, 0, 40, 40)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from startwin_core.errors import InputError
-from sumo_networks.fcd import Fcd
 from sumo_networks.programs import run_program
+from sumo_networks.scenarios.fcd import Fcd
 from sumo_networks.site import FCD_FILE
 from tests.towns import BUSY, Town, build, make_net, make_scenario
 from tests.world.own_traffic import PARKED, PARKING

@@ -11,8 +11,8 @@ import pytest
 
 from agents.fixed import Beams
 from bridge.episodes import Episode
-from bridge.sumo import Sumo
-from bridge.traffic import Cars
+from bridge.live.sumo import Sumo
+from bridge.traffic.cars import Cars
 from startwin_core.errors import SumoError
 from startwin_core.storage import cache_folder
 from sumo_networks.intersection import build_intersection

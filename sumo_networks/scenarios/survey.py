@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from startwin_core.errors import InputError
 from sumo_networks.programs import QUIET, run_command
-from sumo_networks.vehicles import is_car, is_parked
+from sumo_networks.scenarios.vehicles import is_car, is_parked
 
 DEFAULT_PERIOD_S = 3600.0
 MAX_PERIOD_S = 6 * 3600.0

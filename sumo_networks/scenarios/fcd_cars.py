@@ -8,12 +8,12 @@ import shapely
 from numpy.typing import NDArray
 
 from startwin_core.errors import InputError
-from sumo_networks import fit
-from sumo_networks.fcd import Fcd
-from sumo_networks.fcd_files import read_fcd
-from sumo_networks.options import BuildOptions
-from sumo_networks.sources import Source
-from sumo_networks.vehicles import is_car
+from sumo_networks.build import fit
+from sumo_networks.build.options import BuildOptions
+from sumo_networks.build.sources import Source
+from sumo_networks.scenarios.fcd import Fcd
+from sumo_networks.scenarios.fcd_files import read_fcd
+from sumo_networks.scenarios.vehicles import is_car
 
 MAX_TYPES_LISTED = 20
 

@@ -9,9 +9,9 @@ import geopandas
 import shapely
 
 from startwin_core.errors import InputError
+from sumo_networks.build.options import BuildOptions
 from sumo_networks.frame import Frame
-from sumo_networks.gis_columns import tags_of
-from sumo_networks.options import BuildOptions
+from sumo_networks.gis.columns import tags_of
 from sumo_networks.outlines import Outlines
 from sumo_networks.xml_files import open_bytes
 

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
+from sumo_networks.build.options import BuildOptions
 from sumo_networks.frame import Frame
-from sumo_networks.options import BuildOptions
-from sumo_networks.osm_buildings import osm_outlines
-from sumo_networks.osm_file import read_osm
+from sumo_networks.osm.buildings import osm_outlines
+from sumo_networks.osm.file import read_osm
 from sumo_networks.outlines import Outlines
-from sumo_networks.poly_file import poly_outlines
+from sumo_networks.scenarios.poly_file import poly_outlines
 from sumo_networks.xml_files import content_suffix, file_kind
 
 
@@ -19,7 +19,7 @@ def is_table(path: Path) -> bool:
 def read_outlines(path: Path, frame: Frame, options: BuildOptions) -> Outlines:
     """The buildings of a file given with --buildings, in `frame`."""
     if is_table(path):
-        from sumo_networks.gis_file import gis_outlines
+        from sumo_networks.gis.file import gis_outlines
 
         return gis_outlines(path, frame, options)
     if file_kind(path) != "osm":

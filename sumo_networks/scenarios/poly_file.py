@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from startwin_core.errors import InputError
 from sumo_networks.frame import Frame
 from sumo_networks.location import frame_of
-from sumo_networks.osm_buildings import OPEN
+from sumo_networks.osm.buildings import OPEN
 from sumo_networks.outlines import Outlines
 from sumo_networks.xml_files import elements, is_true, named_file, parse_shape
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from bridge.episodes import Episode, stream_keys
 from bridge.settings import VehicleSettings
-from bridge.traffic import MAY_SPY, MAY_USE, Cars
+from bridge.traffic.cars import MAY_SPY, MAY_USE, Cars
 from startwin_core.gaussians import scramble
 from startwin_core.kernels import compiled
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from bridge.episodes import Episode, Split
 from bridge.settings import VehicleSettings
-from bridge.traffic import MAY_SPY, MAY_USE, Cars
+from bridge.traffic.cars import MAY_SPY, MAY_USE, Cars
 from startwin_core.errors import InputError
 
 MIN_FILL = 0.9

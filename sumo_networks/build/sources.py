@@ -13,21 +13,21 @@ import shapely
 from numpy.typing import NDArray
 
 from startwin_core.errors import InputError
-from sumo_networks.driving_side import keeps_left
+from sumo_networks.build.options import BuildOptions
 from sumo_networks.frame import Frame
 from sumo_networks.location import frame_of, in_metres, local_frame
-from sumo_networks.options import BuildOptions
-from sumo_networks.osm_buildings import osm_outlines
-from sumo_networks.osm_file import read_osm
-from sumo_networks.osm_roads import OsmRoads
+from sumo_networks.osm.buildings import osm_outlines
+from sumo_networks.osm.driving_side import keeps_left
+from sumo_networks.osm.file import read_osm
+from sumo_networks.osm.roads import OsmRoads
 from sumo_networks.outlines import Outlines
-from sumo_networks.poly_file import poly_outlines
 from sumo_networks.programs import convert_network
 from sumo_networks.roads import Lanes, read_lanes, read_roads
-from sumo_networks.scenario import copy_scenario, read_scenario
+from sumo_networks.scenarios.files import copy_scenario, read_scenario
+from sumo_networks.scenarios.poly_file import poly_outlines
+from sumo_networks.scenarios.survey import survey, vehicle_classes
+from sumo_networks.scenarios.vehicles import BUILT_IN_CLASSES
 from sumo_networks.site import NET_FILE, SCENARIO_FILE
-from sumo_networks.survey import survey, vehicle_classes
-from sumo_networks.vehicles import BUILT_IN_CLASSES
 from sumo_networks.xml_files import file_kind, open_bytes
 
 ON_ROAD_M = 20.0

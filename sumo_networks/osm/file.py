@@ -12,7 +12,7 @@ import osmium
 from numpy.typing import NDArray
 
 from startwin_core.errors import InputError
-from sumo_networks.osm_geometry import has_geometry, write_with_nodes
+from sumo_networks.osm.geometry import has_geometry, write_with_nodes
 from sumo_networks.xml_files import elements
 
 MAX_MEGABYTES = {"pbf": 150, "osm.bz2": 250, "osm.gz": 350, "osm": 3000}

@@ -3,7 +3,7 @@
 import shapely
 
 from sumo_networks.heights import kind_of
-from sumo_networks.osm_file import OsmMap, Relation
+from sumo_networks.osm.file import OsmMap, Relation
 from sumo_networks.outlines import Outlines
 
 CUT, NO_MEMBERS, OPEN = (

@@ -9,10 +9,10 @@ import shapely
 from numpy.typing import NDArray
 
 from startwin_core.errors import InputError
+from sumo_networks.build.sources import ON_ROAD_M, Source
 from sumo_networks.buildings import Buildings
-from sumo_networks.fcd import Fcd
 from sumo_networks.outlines import Outlines
-from sumo_networks.sources import ON_ROAD_M, Source
+from sumo_networks.scenarios.fcd import Fcd
 
 NEIGHBOURING_M = 1000.0
 MAX_SHARE_INDOORS = 0.2

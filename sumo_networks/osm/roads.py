@@ -10,8 +10,8 @@ import shapely
 from numpy.typing import NDArray
 
 from sumo_networks.frame import Frame
-from sumo_networks.osm_access import open_to_cars
-from sumo_networks.osm_file import OsmMap
+from sumo_networks.osm.access import open_to_cars
+from sumo_networks.osm.file import OsmMap
 from sumo_networks.programs import convert_network
 
 _CLASSES = ("motorway", "trunk", "primary", "secondary", "tertiary")

@@ -8,9 +8,9 @@ import numpy as np
 import shapely
 from numpy.typing import ArrayLike, NDArray
 
-from bridge.sumo import Sumo
-from bridge.symbols import SYMBOLS, one_ring
-from bridge.view import LABELS, Link, View, height_shades, rgb
+from bridge.gui.symbols import SYMBOLS, one_ring
+from bridge.gui.view import LABELS, Link, View, height_shades, rgb
+from bridge.live.sumo import Sumo
 from startwin_core.errors import InputError
 from sumo_networks.site import Site
 

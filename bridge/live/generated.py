@@ -9,8 +9,8 @@ import numpy as np
 import shapely
 
 from bridge.episodes import Episode
+from bridge.live.sumo import Sumo
 from bridge.settings import EpisodeSettings, VehicleSettings
-from bridge.sumo import Sumo
 from sumo_networks.roads import read_roads
 from sumo_networks.site import NET_FILE, Site
 

@@ -8,9 +8,9 @@ from typing import Any, Protocol
 import numpy as np
 
 from bridge.episodes import Episode
-from bridge.sumo import Sumo
-from bridge.traffic import Cars, car_number
-from sumo_networks.fcd import roof_xy
+from bridge.live.sumo import Sumo
+from bridge.traffic.cars import Cars, car_number
+from sumo_networks.scenarios.fcd import roof_xy
 from sumo_networks.site import Site
 
 # TraCI's codes, which are part of its protocol. Importing them would import SUMO.

@@ -10,18 +10,18 @@ from numpy.typing import NDArray
 
 from startwin_core.errors import InputError
 from startwin_core.storage import atomic_path, require_unused
-from sumo_networks import fit, placement
-from sumo_networks.building_files import is_table, read_outlines
+from sumo_networks.build import fit, placement
+from sumo_networks.build.building_files import is_table, read_outlines
+from sumo_networks.build.options import BuildOptions, Place
+from sumo_networks.build.sources import Source, open_source
 from sumo_networks.buildings import Buildings
-from sumo_networks.fcd import CAR_LENGTH_M, Fcd, roof_xy
-from sumo_networks.fcd_cars import cars_of_fcd
 from sumo_networks.frame import Frame
 from sumo_networks.heights import usual_height_m
-from sumo_networks.options import BuildOptions, Place
 from sumo_networks.outlines import Outline, Outlines, to_prisms, typical_height_m
 from sumo_networks.roads import read_roads
+from sumo_networks.scenarios.fcd import CAR_LENGTH_M, Fcd, roof_xy
+from sumo_networks.scenarios.fcd_cars import cars_of_fcd
 from sumo_networks.site import FCD_FILE, MARGIN_M, NET_FILE, Findings, Site, SiteInfo, in_area, load_site
-from sumo_networks.sources import Source, open_source
 
 OSM_ATTRIBUTION = "Map data © OpenStreetMap contributors (ODbL)"
 ROAD_MARGIN_M = 60.0

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from bridge.scenario import steps_per_slot
+from bridge.live.scenario import steps_per_slot
 from bridge.settings import EpisodeSettings, VehicleSettings
-from bridge.traffic import Cars, car_number, roles_of
-from sumo_networks.fcd import Fcd
+from bridge.traffic.cars import Cars, car_number, roles_of
+from sumo_networks.scenarios.fcd import Fcd
 from sumo_networks.site import FCD_FILE, Site
 
 

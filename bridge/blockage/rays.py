@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bridge.wall_grid import WallGrid, build_grid, clip, crossing, encloses
+from bridge.blockage.wall_grid import WallGrid, build_grid, clip, crossing, encloses
 from startwin_core.kernels import Kernel, compiled, place
 from sumo_networks.buildings import Buildings
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from startwin_core.errors import InputError
-from sumo_networks.fcd import Fcd
+from sumo_networks.scenarios.fcd import Fcd
 from sumo_networks.xml_files import content_suffix, elements, open_bytes
 
 Timestep = tuple[str, Iterator[Mapping[str, Any]]]

@@ -10,8 +10,8 @@ from typing import Any
 import pandas
 
 from startwin_core.errors import InputError
+from sumo_networks.build.options import BuildOptions
 from sumo_networks.heights import parse_length_m
-from sumo_networks.options import BuildOptions
 
 Rows = list[dict[str, str]]
 """Each row's filled cells as text, by the column's name in lower case."""

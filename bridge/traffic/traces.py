@@ -11,7 +11,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
 from bridge.episodes import Episode
-from bridge.traffic import Cars
+from bridge.traffic.cars import Cars
 from startwin_core.code_digest import code_digest
 from startwin_core.storage import CHECKSUM, arrays_checksum, atomic_path, cache_folder
 from sumo_networks.programs import SUMO_RELEASE

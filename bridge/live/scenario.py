@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from bridge.episodes import Episode
-from bridge.live import CarReader
+from bridge.live.sumo import Sumo
+from bridge.live.traffic import CarReader
 from bridge.settings import EpisodeSettings, VehicleSettings
-from bridge.sumo import Sumo
-from bridge.traffic import Cars, car_number, roles_of
+from bridge.traffic.cars import Cars, car_number, roles_of
 from startwin_core.errors import InputError
+from sumo_networks.scenarios.vehicles import is_car, is_parked
 from sumo_networks.site import SCENARIO_FILE, Site
-from sumo_networks.vehicles import is_car, is_parked
 
 # TraCI's codes for the vehicles that began to teleport, began to park and left their parking places.
 _TELEPORTING, _PARKING, _UNPARKING = 0x76, 0x6D, 0x6F

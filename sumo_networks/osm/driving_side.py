@@ -2,7 +2,7 @@
 
 from importlib.resources import files
 
-from sumo_networks.osm_file import OsmMap
+from sumo_networks.osm.file import OsmMap
 
 _KEEP_LEFT = (  # ISO 3166 codes.
     "AG AI AU BB BD BM BN BS BT BW CC CK CX CY DM FJ FK GB GD GG GS GY HK ID IE IM IN JE JM JP KE KI KN KY LC LK LS MO "

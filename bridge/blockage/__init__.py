@@ -1,0 +1,1 @@
+"""Which rays the buildings block."""

@@ -1,0 +1,1 @@
+"""A running SUMO, and the demand that it drives."""

@@ -1,0 +1,1 @@
+"""The cars of each slot: their recordings, their windows and their seats."""

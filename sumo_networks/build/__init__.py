@@ -1,0 +1,1 @@
+"""Making a site out of any source."""

@@ -1,0 +1,1 @@
+"""Buildings from GeoJSON, GeoPackage, shapefiles and GeoParquet."""

@@ -1,0 +1,1 @@
+"""OpenStreetMap: downloading it, and reading its roads and buildings."""

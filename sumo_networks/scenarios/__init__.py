@@ -1,0 +1,1 @@
+"""A user's SUMO files: scenarios, polygons and floating-car data."""
