@@ -10,12 +10,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from agents.objective import Waiting
+from agents.optimiser.objective import Waiting
 from bridge.episodes import Episode
 from startwin_core.tensors import map_tensors
-from twin.action import Action
-from twin.controller import Controller
-from twin.observation import Observation
+from twin.control.action import Action
+from twin.control.controller import Controller
+from twin.control.observation import Observation
 from twin.scene import Scene
 from twin.settings import TwinSettings
 

@@ -4,17 +4,17 @@ from typing import Any
 
 import torch
 
-from agents.critics import ActionCritics
-from agents.ddpg import Ddpg
-from agents.flat import FlatPolicy
-from agents.hcsac import HcSac
-from agents.hierarchy import Frozen, HierarchicalPolicy
-from agents.learner import Learner, Setup
-from agents.paper import PaperHcSac, RawCritics, RawPolicy
+from agents.hcsac.actors import Frozen, HierarchicalPolicy
+from agents.hcsac.learner import HcSac
+from agents.networks.flat import FlatPolicy
 from agents.policy import Policy
-from agents.ppo import Ppo
-from agents.sac import Sac
+from agents.rivals.critics import ActionCritics
+from agents.rivals.ddpg import Ddpg
+from agents.rivals.paper import PaperHcSac, RawCritics, RawPolicy
+from agents.rivals.ppo import Ppo
+from agents.rivals.sac import Sac
 from agents.settings import LearnerSettings
+from agents.training.learner import Learner, Setup
 from twin.settings import TwinSettings
 
 _FROZEN: dict[str, Frozen] = {

@@ -11,14 +11,14 @@ from pathlib import Path
 import torch
 from timing import STARTWIN, Row, measure
 
-from agents.learner import Setup
 from agents.policy import PolicyController
 from agents.schemes import make_learner
-from agents.training import Training
+from agents.training.learner import Setup
+from agents.training.loop import Training
 from bridge.episodes import episode_range
-from startwin.config import compose
-from startwin.world import open_world
-from twin.controller import evaluate
+from startwin.config.scenario import compose
+from startwin.playing.world import open_world
+from twin.control.controller import evaluate
 
 TWICE_TABLE_8 = {"secrecy_mbps": 2 * 0.3928, "ssr": 2 * 0.1004, "delay_slots": 10.8471 / 2, "sop": 0.716 / 2}
 PATIENCE = 10

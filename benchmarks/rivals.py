@@ -12,11 +12,11 @@ import torch
 from stable_baselines3 import DDPG, PPO, SAC
 from stable_baselines3.common.noise import NormalActionNoise
 
-from startwin.config import compose
-from startwin.controllers import Contender
-from startwin.evaluation import play_test
-from startwin.training import train
-from startwin.world import open_world
+from startwin.config.scenario import compose
+from startwin.playing.controllers import Contender
+from startwin.playing.evaluation import play_test
+from startwin.playing.world import open_world
+from startwin.runs.training import train
 
 BUDGET = {"episodes": 420, "updates": 1260, "side_by_side": 10, "validation_episodes": 96, "validations": 1}
 TEST_EPISODES, SLOTS = 96, 30

@@ -11,13 +11,13 @@ import torch
 from plain_loop import PlainLoop
 from timing import Row
 
-from agents.fixed import Beams
+from agents.classical.fixed import Beams
 from bridge.blockage.rays import Blockage
 from bridge.episodes import episode_range
-from startwin.config import compose
-from startwin.world import open_world, tune_process
+from startwin.config.scenario import compose
+from startwin.playing.world import open_world, tune_process
 from sumo_networks.site import Site
-from twin.controller import Timing, evaluate, side_by_side
+from twin.control.controller import Timing, evaluate, side_by_side
 from twin.environment import Twin
 
 SIZES = {"6 users, 64 elements": (6, 2, 64), "24 users, 1,024 elements": (24, 8, 1024)}

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from startwin.api import *  # noqa: F403
 
 gymnasium.register(
-    "StarTwin-v0", "startwin.gym_env:StarTwinEnv", vector_entry_point="startwin.gym_env:StarTwinVectorEnv"
+    "StarTwin-v0", "startwin.gym.environments:StarTwinEnv", vector_entry_point="startwin.gym.environments:StarTwinVectorEnv"
 )
 
 

@@ -5,23 +5,23 @@ from pathlib import Path
 from typing import Any, Literal
 
 from bridge.episodes import Episode, episode_range
-from startwin.presets import twin_settings
-from startwin.world import world_of
+from startwin.config.presets import twin_settings
+from startwin.playing.world import world_of
 from startwin_core.errors import InputError, StartwinError
 from sumo_networks.site import BUILT_IN
-from twin import controller as playing
-from twin.action import Action
-from twin.controller import Controller
+from twin.channel.propagation import ChannelLaw, Propagation, Rays, paper_law
+from twin.channel.standard_law import standard_law
+from twin.control import controller as playing
+from twin.control.action import Action
+from twin.control.controller import Controller
+from twin.control.flat_state import flat_state
+from twin.control.isolation import IsolatedController, isolated_watcher
+from twin.control.observation import Observation
 from twin.environment import Step
-from twin.flat_state import flat_state
-from twin.isolation import IsolatedController, isolated_watcher
-from twin.metrics import Metrics
-from twin.observation import Observation
-from twin.propagation import ChannelLaw, Propagation, Rays, paper_law
-from twin.reward import Reward, Scores, paper_reward
 from twin.scene import Scene
+from twin.service.metrics import Metrics
+from twin.service.reward import Reward, Scores, paper_reward
 from twin.settings import TwinSettings as Settings
-from twin.standard_law import standard_law
 
 __all__ = [
     "Action",

@@ -4,16 +4,16 @@ from itertools import count
 from pathlib import Path
 
 from bridge.gui.overlay import gui_sumo
-from startwin.config import Scenario
-from startwin.controllers import FIXED, Contender
-from startwin.evaluation import play_test
+from startwin.config.scenario import Scenario
 from startwin.pictures.flight import save_flight
+from startwin.playing.controllers import FIXED, Contender
+from startwin.playing.evaluation import play_test
+from startwin.playing.watching import in_window, watch
+from startwin.playing.world import open_world, tune_process
 from startwin.report.run_page import write_run_page
-from startwin.tables import MAIN_METRICS, print_comparison
-from startwin.terminal import tell
-from startwin.training import train
-from startwin.watching import in_window, watch
-from startwin.world import open_world, tune_process
+from startwin.runs.training import train
+from startwin.text.tables import MAIN_METRICS, print_comparison
+from startwin.text.terminal import tell
 
 BRIEF_TRAINING = {
     "episodes": 800,

@@ -5,12 +5,12 @@ from contextlib import contextmanager
 import torch
 
 from bridge.episodes import episode_range
-from startwin.config import compose
-from startwin.world import open_world
+from startwin.config.scenario import compose
+from startwin.playing.world import open_world
 from startwin_core.trees import nest
-from twin.action import from_raw, raw_size
-from twin.controller import Controller, evaluate, play
-from twin.metrics import Tally
+from twin.control.action import from_raw, raw_size
+from twin.control.controller import Controller, evaluate, play
+from twin.service.metrics import Tally
 
 
 def config_of(changes=None):

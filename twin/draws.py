@@ -10,9 +10,9 @@ from torch import Tensor
 
 from bridge.episodes import Episode, Purpose, stream_keys
 from startwin_core.gaussians import fill_gaussians
-from twin.channel import Scatter
+from twin.channel.fading import Scatter
+from twin.channel.shadowing import GAUSSIANS_A_WAVE, WAVES, ShadowField
 from twin.settings import TwinSettings
-from twin.shadowing import GAUSSIANS_A_WAVE, WAVES, ShadowField
 
 VALUES_AT_ONCE = 2**15
 """Small batches draw several slots in one call."""

@@ -12,17 +12,17 @@ from torch import Tensor
 from bridge.episodes import Episode
 from bridge.traffic.cars import Cars, Traffic
 from bridge.traffic.seating import Seating
-from twin.action import Action, checked, make_feasible
-from twin.channel import Paths, draw_channels, estimate_channels
+from twin.channel.fading import Paths, draw_channels, estimate_channels
+from twin.channel.propagation import gain_of
+from twin.control.action import Action, checked, make_feasible
+from twin.control.observation import Observation, with_eavesdroppers_by_position, without_eavesdroppers
 from twin.draws import Draws
-from twin.link import via_surface
-from twin.observation import Observation, with_eavesdroppers_by_position, without_eavesdroppers
-from twin.propagation import gain_of
-from twin.reward import Scores, score
+from twin.geometry.uav import flight_energy_j
+from twin.radio.link import via_surface
+from twin.radio.slot import Service, applied_coefficients, hear, share_out
+from twin.radio.surface import on_reflect_side
 from twin.scene import Scene
-from twin.slot import Service, applied_coefficients, hear, share_out
-from twin.surface import on_reflect_side
-from twin.uav import flight_energy_j
+from twin.service.reward import Scores, score
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,8 @@ from startwin_core.errors import InputError
 from startwin_core.tensors import length
 from sumo_networks.buildings import Buildings
 from sumo_networks.site import Site, in_area
-from twin.airspace import Airspace, blocks
-from twin.channel import Paths, panel_normal
-from twin.propagation import (
+from twin.channel.fading import Paths, panel_normal
+from twin.channel.propagation import (
     AIR,
     DIRECT,
     FEEDER,
@@ -27,10 +26,11 @@ from twin.propagation import (
     paper_law,
     penetration_loss_db,
 )
-from twin.reward import Reward, paper_reward
-from twin.rooftop import best_roof_corner
+from twin.channel.standard_law import standard_law
+from twin.geometry.airspace import Airspace, blocks
+from twin.geometry.rooftop import best_roof_corner
+from twin.service.reward import Reward, paper_reward
 from twin.settings import TwinSettings
-from twin.standard_law import standard_law
 
 
 class Scene:

@@ -7,7 +7,7 @@ import sys
 import typer
 
 from startwin.cli import learning, playing, sites
-from startwin.packages import use_our_agents
+from startwin.users_code.packages import use_our_agents
 from startwin_core.errors import StartwinError
 
 app = typer.Typer(

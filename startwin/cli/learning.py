@@ -40,7 +40,7 @@ def train(
     resume: Annotated[bool, Option("--resume", help="Go on with the run in --out, if there is one.")] = False,
 ) -> None:
     """Train a controller, and keep its best policy by validation."""
-    from startwin.config import Scenario, parse_range
+    from startwin.config.scenario import Scenario, parse_range
 
     begun = (out / "run.json").is_file()
     if begun and not resume:
@@ -52,12 +52,12 @@ def train(
         require_unused(out)
         scenario.resolve(None, False, **more)
     from agents.settings import idle_learner_settings
-    from startwin import training
-    from startwin.refusals import refuse_idle
-    from startwin.runs import Run
-    from startwin.tables import print_training
-    from startwin.terminal import tell
-    from startwin.world import tune_process
+    from startwin.config.refusals import refuse_idle
+    from startwin.playing.world import tune_process
+    from startwin.runs import training
+    from startwin.runs.folder import Run
+    from startwin.text.tables import print_training
+    from startwin.text.terminal import tell
 
     run = Run.open(out) if begun else None
     config = scenario.resolve(run.scenario if run else None, begun, **more)

@@ -12,9 +12,9 @@ from startwin_core.errors import InputError
 from startwin_core.storage import require_unused
 
 if TYPE_CHECKING:
-    from startwin.config import Config, Scenario
-    from startwin.controllers import Contender
-    from startwin.evaluation import Result
+    from startwin.config.scenario import Config, Scenario
+    from startwin.playing.controllers import Contender
+    from startwin.playing.evaluation import Result
 
 PICTURE_SUFFIXES = (".png", ".pdf", ".svg")
 
@@ -35,15 +35,15 @@ def evaluate(
     as_json: shared.AsJson = False,
 ) -> None:
     """Measure a controller on test episodes."""
-    from startwin.config import Scenario
+    from startwin.config.scenario import Scenario
 
     scenario = Scenario(preset, config_file, site, seed, sets or ())
     contender, config = _prepare(controller, refine, scenario, large_batches=traffic == "recorded")
     from bridge.live.sumo import Sumo
-    from startwin.evaluation import play_test
-    from startwin.logs import slot_log
-    from startwin.terminal import tell
-    from startwin.world import open_world
+    from startwin.playing.evaluation import play_test
+    from startwin.playing.world import open_world
+    from startwin.runs.logs import slot_log
+    from startwin.text.terminal import tell
 
     with ExitStack() as stack:
         world = stack.enter_context(open_world(config, device, Sumo(backend.value)))
@@ -84,13 +84,13 @@ def run(
         raise InputError("--gui shows live SUMO, so it cannot be used with --traffic recorded.")
     from bridge.gui.overlay import gui_sumo
     from bridge.live.sumo import Sumo
-    from startwin.config import Scenario
+    from startwin.config.scenario import Scenario
 
     sumo = gui_sumo() if gui else Sumo(backend.value)
     contender, config = _prepare(controller, refine, Scenario(preset, config_file, site, seed, sets or ()), slots)
-    from startwin.logs import slot_log
-    from startwin.watching import in_window, watch
-    from startwin.world import open_world
+    from startwin.playing.watching import in_window, watch
+    from startwin.playing.world import open_world
+    from startwin.runs.logs import slot_log
 
     with ExitStack() as stack:
         world = stack.enter_context(open_world(config, sumo=sumo))
@@ -122,7 +122,7 @@ def coverage_map(
     """Map received power with and without the surface, and where an eavesdropper would succeed."""
     shared.require_suffix(out, "--out", *PICTURE_SUFFIXES)
     require_unused(out)
-    from startwin.config import Scenario
+    from startwin.config.scenario import Scenario
 
     contender, config = _prepare(controller, refine, Scenario(preset, config_file, site, seed, sets or ()))
     if slot and slot > config.episode.slots:
@@ -130,8 +130,8 @@ def coverage_map(
             f"The episode has {config.episode.slots} slots. For slot {slot}, add --set episode.slots={slot}."
         )
     from startwin.pictures.coverage import save_coverage
-    from startwin.watching import watch
-    from startwin.world import open_world
+    from startwin.playing.watching import watch
+    from startwin.playing.world import open_world
 
     with open_world(config) as world:
         showing = watch(contender, config, world, episode, "recorded", slots=slot)
@@ -144,9 +144,9 @@ def _prepare(
 ) -> tuple["Contender", "Config"]:
     if not Path(controller).is_dir():
         scenario.resolve()  # Refuse a faulty setting before PyTorch loads.
-    from startwin.controllers import Contender
-    from startwin.terminal import tell
-    from startwin.world import tune_process
+    from startwin.playing.controllers import Contender
+    from startwin.playing.world import tune_process
+    from startwin.text.terminal import tell
 
     contender = Contender.find(controller, refine)
     if contender.run and not contender.run.finished:
@@ -157,7 +157,7 @@ def _prepare(
 
 
 def _print(result: "Result", as_json: bool) -> None:
-    from startwin.tables import print_comparison
+    from startwin.text.tables import print_comparison
 
     if as_json:
         print(json.dumps(result.as_json(), indent=2))

@@ -93,7 +93,7 @@ def download(
     level_height: LevelHeight = None,
 ) -> None:
     """Download an area of OpenStreetMap and build a site from it."""
-    from startwin.terminal import tell
+    from startwin.text.terminal import tell
     from sumo_networks.osm.download import download_osm, overpass_query
 
     options = _options(context.params)
@@ -113,7 +113,7 @@ def download(
 @app.command()
 def info(site: SiteFolder, as_json: AsJson = False) -> None:
     """Say what a site's build found, assumed and lost."""
-    from startwin.site_summary import site_facts, site_summary
+    from startwin.text.site_summary import site_facts, site_summary
     from sumo_networks.site import load_site
 
     print(json.dumps(site_facts(load_site(site)), indent=2) if as_json else site_summary(load_site(site)))
@@ -125,7 +125,7 @@ def los(
     rays: Annotated[Path, Argument(metavar="RAYS.csv", help="Columns lat1,lon1,h1,lat2,lon2,h2 or x1,y1,h1,x2,y2,h2.")],
 ) -> None:
     """Print each ray's row with a column `blocked`, 0 or 1."""
-    from startwin.rays import answer_rays
+    from startwin.text.rays import answer_rays
     from sumo_networks.site import load_site
 
     answer_rays(load_site(site), rays, sys.stdout)
@@ -142,7 +142,7 @@ def _build(source: Path, out: Path, options: "BuildOptions", keep_source: bool =
     from startwin.pictures.painter import preview_painter
 
     with preview_painter() as paint:
-        from startwin.site_summary import site_summary
+        from startwin.text.site_summary import site_summary
         from sumo_networks.build.assemble import build_site
         from sumo_networks.site import Site
 

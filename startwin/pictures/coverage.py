@@ -10,8 +10,8 @@ from bridge.gui.view import View
 from startwin.pictures.map import Map, legend_entries, new_figure, save_figure
 from sumo_networks.build.placement import along
 from sumo_networks.site import in_area
-from twin.coverage import coverage
 from twin.environment import Step
+from twin.radio.coverage import coverage
 from twin.scene import Scene
 
 CELLS_ACROSS = 140

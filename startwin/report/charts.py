@@ -7,9 +7,9 @@ import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
 from bridge.gui.view import COLOURS
-from startwin.evaluation import Result
-from startwin.runs import Run
-from startwin.tables import METRICS
+from startwin.playing.evaluation import Result
+from startwin.runs.folder import Run
+from startwin.text.tables import METRICS
 
 OURS, OTHERS, LIMIT = COLOURS["reflected"], "#A9B1BC", COLOURS["outage"]
 

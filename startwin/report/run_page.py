@@ -8,17 +8,17 @@ from tempfile import TemporaryDirectory
 
 from plotly.offline import get_plotlyjs
 
-from startwin.config import Scenario, difference
-from startwin.controllers import FIXED, Contender
-from startwin.evaluation import Result, play_test
+from startwin.config.scenario import Scenario, difference
 from startwin.pictures.coverage import save_coverage
+from startwin.playing.controllers import FIXED, Contender
+from startwin.playing.evaluation import Result, play_test
+from startwin.playing.watching import Showing, watch
+from startwin.playing.world import open_world, tune_process
 from startwin.report.charts import comparison_chart, learning_chart, limits_chart
 from startwin.report.pages import PAGE_FILE, png_address, write_page
 from startwin.report.replay import replay_chart
-from startwin.runs import Run
-from startwin.tables import MAIN_METRICS, describe, limits_verdict, plus_minus
-from startwin.watching import Showing, watch
-from startwin.world import open_world, tune_process
+from startwin.runs.folder import Run
+from startwin.text.tables import MAIN_METRICS, describe, limits_verdict, plus_minus
 from startwin_core.trees import flatten
 from sumo_networks.site import load_site
 from twin.scene import Scene

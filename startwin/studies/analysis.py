@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from startwin.runs import Run
+from startwin.runs.folder import Run
 from startwin.studies.plan import Row
 from startwin.studies.schema import REFERENCE, Study
 from startwin.studies.store import Store
-from twin.metrics import Estimate, Metrics, estimate
+from twin.service.metrics import Estimate, Metrics, estimate
 
 UTILITY_WEIGHTS = {"secrecy_mbps": 0.15, "ssr": 0.15, "delay_slots": -0.35, "sop": -0.35}
 """Of eq. 82. A negative weight marks a metric where less is better."""

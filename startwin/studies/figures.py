@@ -11,8 +11,8 @@ from startwin.pictures.map import new_figure, save_figure
 from startwin.studies.analysis import Results
 from startwin.studies.schema import FigureSpec
 from startwin.studies.store import Store
-from startwin.tables import METRICS
-from twin.metrics import Estimate, estimate
+from startwin.text.tables import METRICS
+from twin.service.metrics import Estimate, estimate
 
 # Okabe and Ito's palette, and a brown. Markers and dashes also tell the schemes apart.
 _COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#1B2430", "#56B4E9", "#D55E00", "#8D8B84", "#6B3E0B")

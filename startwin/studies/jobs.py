@@ -6,15 +6,15 @@ from pathlib import Path
 
 import torch
 
-from startwin.controllers import Contender
-from startwin.evaluation import play_test
-from startwin.runs import Run
+from startwin.playing.controllers import Contender
+from startwin.playing.evaluation import play_test
+from startwin.playing.world import open_world
+from startwin.runs.folder import Run
+from startwin.runs.training import train
 from startwin.studies.plan import Job
 from startwin.studies.store import Store
-from startwin.training import train
-from startwin.user_code import forgetting_user_code
-from startwin.user_sources import fingerprint
-from startwin.world import open_world
+from startwin.users_code.loading import forgetting_user_code
+from startwin.users_code.sources import fingerprint
 from startwin_core.code_digest import code_digest
 from startwin_core.errors import InputError, StartwinError
 from startwin_core.storage import atomic_path

@@ -5,7 +5,6 @@ from collections import defaultdict
 from itertools import groupby
 from pathlib import Path
 
-from startwin.cells import as_text
 from startwin.report.pages import PAGE_FILE, png_address, write_page
 from startwin.studies.analysis import Results
 from startwin.studies.figures import save_study_figure
@@ -13,9 +12,10 @@ from startwin.studies.plan import Row
 from startwin.studies.schema import FigureSpec, Study, TableSpec
 from startwin.studies.sheets import Sheet, differences_sheet, means_sheet
 from startwin.studies.store import Store
-from startwin.tables import METRICS
+from startwin.text.cells import as_text
+from startwin.text.tables import METRICS
 from startwin_core.storage import atomic_path
-from twin.metrics import estimate
+from twin.service.metrics import estimate
 
 
 def write_outputs(folder: Path) -> Path:

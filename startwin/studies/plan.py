@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from agents.settings import SCHEME_DEFAULTS
-from startwin.config import Config, beside, compose, located
-from startwin.controllers import NAMES, idle_in_play
-from startwin.refusals import Usage, meant_keys, refuse_faults
-from startwin.runs import package_versions
+from startwin.config.refusals import Usage, meant_keys, refuse_faults
+from startwin.config.scenario import Config, beside, compose, located
+from startwin.playing.controllers import NAMES, idle_in_play
+from startwin.runs.folder import package_versions
 from startwin.studies.schema import REFERENCE, Study, Variation
-from startwin.user_sources import fingerprint
+from startwin.users_code.sources import fingerprint
 from startwin_core.code_digest import code_digest
 from startwin_core.errors import InputError
 from startwin_core.trees import flatten, merge

@@ -4,15 +4,15 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from startwin.runs import package_versions
+from startwin.playing.world import usable_device
+from startwin.runs.folder import package_versions
 from startwin.studies.jobs import is_finished, set_damaged_aside
 from startwin.studies.outputs import write_outputs
 from startwin.studies.plan import plan, shortened
 from startwin.studies.schema import read_study, study_path
 from startwin.studies.store import STUDY_FILE, Manifest, Store
 from startwin.studies.workers import on_dask, on_processes, usable_cores
-from startwin.terminal import progress, tell
-from startwin.world import usable_device
+from startwin.text.terminal import progress, tell
 from startwin_core.errors import InputError, StartwinError
 from startwin_core.storage import DamagedError, claim, require_unused
 from sumo_networks.site import load_site

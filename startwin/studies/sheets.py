@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from startwin.studies.analysis import AT_REFERENCE, Point, Results
 from startwin.studies.schema import COLUMNS, HEADLINE, TableSpec
-from startwin.tables import METRICS, plus_minus
+from startwin.text.tables import METRICS, plus_minus
 
 _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",

@@ -11,9 +11,9 @@ import numpy as np
 
 from startwin.studies.plan import Row
 from startwin.studies.schema import Study
-from startwin.tables import METRICS
+from startwin.text.tables import METRICS
 from startwin_core.storage import DamagedError, atomic_path, read_record, remove_drafts, write_record
-from twin.metrics import Metrics
+from twin.service.metrics import Metrics
 
 FORMAT = 2
 STUDY_FILE, OUTPUTS_FILE = "study.json", ".outputs"

@@ -4,21 +4,21 @@ import numpy as np
 import pytest
 import torch
 
-from agents import graphs
-from agents.classical import FlyingBeams, MaxWeight
-from agents.fixed import Beams
-from agents.learner import Setup
-from agents.refine import Refined
+from agents.classical.fixed import Beams
+from agents.classical.planners import FlyingBeams, MaxWeight
+from agents.optimiser.refine import Refined
 from agents.schemes import make_learner
-from agents.training import Training
+from agents.training import graphs
+from agents.training.learner import Setup
+from agents.training.loop import Training
 from bridge.episodes import episode_range
 from bridge.traffic.cars import Cars, car_number
 from bridge.traffic.traces import RecordedTraffic
-from startwin.checkpoints import save_state, stored_state
-from startwin.world import usable_device
+from startwin.playing.world import usable_device
+from startwin.runs.checkpoints import save_state, stored_state
 from sumo_networks.site import load_site
 from tests.twins import config_of
-from twin.controller import evaluate
+from twin.control.controller import evaluate
 from twin.environment import Twin
 from twin.scene import Scene
 

@@ -2,18 +2,18 @@ import numpy as np
 import pytest
 import torch
 
-from agents import paper
-from agents.learner import Setup
-from agents.multipliers import Multipliers
 from agents.policy import PolicyController
+from agents.rivals import paper
 from agents.schemes import make_learner, make_policy
 from agents.settings import SCHEME_DEFAULTS
-from agents.training import Training
+from agents.training.learner import Setup
+from agents.training.loop import Training
+from agents.training.multipliers import Multipliers
 from bridge.episodes import episode_range
-from startwin.world import open_world, world_of
+from startwin.playing.world import open_world, world_of
 from startwin_core.errors import StartwinError
 from tests.twins import config_of, means_of, steps_of
-from twin.controller import evaluate
+from twin.control.controller import evaluate
 
 BRIEF = {
     "episodes": 8,

@@ -5,17 +5,17 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agents.classical import FlyingBeams, MaxWeight
-from agents.fixed import Beams
-from agents.objective import Objective, drift
+from agents.classical.fixed import Beams
+from agents.classical.planners import FlyingBeams, MaxWeight
+from agents.optimiser.objective import Objective, drift
+from agents.optimiser.refine import Refined, refine
 from agents.policy import Proposals
-from agents.refine import Refined, refine
 from agents.settings import OptimiserSettings
 from bridge.episodes import episode_range
 from tests.twins import config_of, means_of, steps_of, twin_of
-from twin.beam_action import Bearings, _Unit, beam_phases
-from twin.controller import evaluate
-from twin.slot import Reception, SlotState, receive
+from twin.control.beam_action import Bearings, _Unit, beam_phases
+from twin.control.controller import evaluate
+from twin.radio.slot import Reception, SlotState, receive
 
 PAPER = {"preset": "paper"}
 
@@ -91,7 +91,7 @@ def test_the_virtual_queue_brings_sop_under_its_limit():
 
 def test_a_long_optimiser_is_priced_for_its_own_steps(monkeypatch):
     """Prices found with fewer steps would make it keep the limit by more than it needs to, and lose reward."""
-    monkeypatch.setattr("agents.refine.CALIBRATION_STEPS", 1)
+    monkeypatch.setattr("agents.optimiser.refine.CALIBRATION_STEPS", 1)
     with twin_of({"preset": "paper", "episode.slots": 4, "limits.sop": 0.3}) as twin:
         controller, episodes = refined(Beams, 15)(twin.scene), episode_range("test", 0, 0, 64)
         controller.calibrate(twin, episodes)

@@ -6,14 +6,14 @@ import pytest
 import shapely
 import torch
 
-from agents.fixed import Beams, NoSurface, RandomPhase
+from agents.classical.fixed import Beams, NoSurface, RandomPhase
 from bridge.episodes import episode_range
 from startwin_core.errors import InputError
 from sumo_networks.site import load_site
 from tests.towns import Town
 from tests.twins import Erratic, config_of, steps_of, tally_of, twin_of
-from twin.controller import evaluate
-from twin.coverage import coverage
+from twin.control.controller import evaluate
+from twin.radio.coverage import coverage
 from twin.scene import Scene
 
 

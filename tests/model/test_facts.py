@@ -10,20 +10,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from agents.fixed import Beams, NoSurface, RandomPhase
+from agents.classical.fixed import Beams, NoSurface, RandomPhase
 from bridge.episodes import episode_range
-from startwin.world import open_world
+from startwin.playing.world import open_world
 from tests.twins import Erratic, config_of, means_of, steps_of
-from twin.action import to_shares
-from twin.channel import rician_amplitudes
-from twin.controller import evaluate
+from twin.channel.fading import rician_amplitudes
+from twin.control.action import to_shares
+from twin.control.controller import evaluate
 from twin.draws import Draws
-from twin.link import others_share, rate_bps, secrecy_rate_bps, share_needed
-from twin.reward import score
+from twin.geometry.uav import propulsion_power_w
+from twin.radio.link import others_share, rate_bps, secrecy_rate_bps, share_needed
+from twin.radio.slot import SlotState, receive
+from twin.radio.surface import coefficients, quantise
+from twin.service.reward import score
 from twin.settings import RadioSettings, SurfaceSettings, TwinSettings
-from twin.slot import SlotState, receive
-from twin.surface import coefficients, quantise
-from twin.uav import propulsion_power_w
 
 DEFAULT = TwinSettings()
 RADIO = DEFAULT.radio

@@ -5,15 +5,15 @@ import math
 import pytest
 import torch
 
-from agents.fixed import Beams, NoSurface
+from agents.classical.fixed import Beams, NoSurface
 from bridge.episodes import episode_range
 from startwin_core.tensors import squared_magnitude
 from sumo_networks.site import load_site
 from tests.twins import config_of, steps_of
+from twin.channel.propagation import element_gain, free_space_loss_db, gain_of
+from twin.channel.standard_law import aerial_loss_db, ground_loss_db
 from twin.draws import Draws
-from twin.propagation import element_gain, free_space_loss_db, gain_of
 from twin.scene import Scene
-from twin.standard_law import aerial_loss_db, ground_loss_db
 
 STANDARD = {"preset": "3gpp", "surface.elements": 16}
 

@@ -11,19 +11,19 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agents.classical import FlyingBeams, MaxWeight
-from agents.fixed import Beams, NoSurface
+from agents.classical.fixed import Beams, NoSurface
+from agents.classical.planners import FlyingBeams, MaxWeight
+from agents.optimiser.refine import Refined
 from agents.policy import PolicyController
-from agents.refine import Refined
 from agents.schemes import make_policy
 from bridge.episodes import episode_range
 from startwin_core.tensors import squared_magnitude
 from tests.twins import Erratic, config_of, means_of, steps_of, tally_of, twin_of
 from twin.draws import Draws
-from twin.packets import delay_percentiles
+from twin.radio.slot import Reception
+from twin.radio.surface import coefficients
+from twin.service.packets import delay_percentiles
 from twin.settings import RadioSettings, SurfaceSettings
-from twin.slot import Reception
-from twin.surface import coefficients
 
 MODES = ("energy-splitting", "mode-switching", "time-switching", "reflect-only")
 seeds = st.integers(0, 2**32)

@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from startwin.config import Scenario
+from startwin.config.scenario import Scenario
 from startwin.reference import configuration_reference
 
 

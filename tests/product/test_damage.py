@@ -16,7 +16,7 @@ from scipy.io import loadmat
 
 from bridge.traffic.cars import Cars
 from bridge.traffic.traces import cached_trace
-from startwin.checkpoints import save_state, stored_state
+from startwin.runs.checkpoints import save_state, stored_state
 from startwin_core.storage import DamagedError, atomic_path, read_record, write_record
 from sumo_networks.site import FCD_FILE, NET_FILE, SCENARIO_FILE, SHAPES_FILE, Site, load_site
 
@@ -172,7 +172,7 @@ with startwin_core.storage.atomic_path(pathlib.Path(sys.argv[1])) as draft:
 def test_a_log_leaves_nothing_on_a_kill_and_names_a_full_disk(cli, tmp_path, monkeypatch):
     import resource
 
-    from startwin.logs import SlotLog
+    from startwin.runs.logs import SlotLog
 
     seen, log_step = set(), SlotLog.__call__
     monkeypatch.setattr(SlotLog, "__call__", lambda *call: (log_step(*call), seen.update(tmp_path.iterdir())))

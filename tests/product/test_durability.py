@@ -17,7 +17,7 @@ from safetensors.torch import save_file
 
 from bridge.traffic.cars import Cars
 from bridge.traffic.traces import cached_trace
-from startwin.runs import Run
+from startwin.runs.folder import Run
 from tests.conftest import TINY
 
 SHORT = ["--set=episode.slots=5", *TINY, "--set=learner.episodes=24", "--set=learner.validations=4"]

@@ -14,7 +14,7 @@ ROOT = Path(__file__).parents[2]
 PACKAGES = ("startwin", "agents", "twin", "bridge", "sumo_networks", "startwin_core")
 THEIR_CONTROLLER = """
 import startwin, torch
-from agents.fixed import SPEED
+from agents.classical.fixed import SPEED
 class East(startwin.Controller):
     def act(self, seen):
         return startwin.Action([[SPEED, 0]] * len(seen.queue), seen.last_beta, None, seen.last_power_w)
@@ -26,8 +26,8 @@ env.reset(seed=0), env.step(env.action_space.sample()), env.render(), env.close(
 print(startwin.__file__, startwin.evaluate(agents.mine.East, 1)["energy_j"])
 """
 BRIEF_DEMO = """
-import startwin.cli, startwin.packages
-startwin.packages.use_our_agents()
+import startwin.cli, startwin.users_code.packages
+startwin.users_code.packages.use_our_agents()
 from startwin import demo
 demo.BRIEF_TRAINING, demo.EPISODES = {"episodes": 4, "updates": 3, "validation_episodes": 3}, 2
 startwin.cli.main()

@@ -9,14 +9,14 @@ import torch
 from pydantic import BaseModel
 
 import startwin
-from agents.classical import FlyingBeams
+from agents.classical.planners import FlyingBeams
 from agents.policy import PolicyController
 from agents.schemes import make_policy
 from agents.settings import LearnerSettings
 from bridge.episodes import Episode
-from startwin.config import Scenario
-from startwin.presets import PRESETS, twin_settings
-from startwin.runs import Run
+from startwin.config.presets import PRESETS, twin_settings
+from startwin.config.scenario import Scenario
+from startwin.runs.folder import Run
 from startwin_core.trees import flatten
 from tests.release.scenarios import Probe
 from tests.towns import Town, build, make_scenario

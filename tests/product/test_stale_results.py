@@ -15,7 +15,7 @@ from startwin.studies.jobs import do_job
 from startwin.studies.plan import plan
 from startwin.studies.runner import run_study
 from startwin.studies.schema import read_study
-from startwin.user_sources import fingerprint
+from startwin.users_code.sources import fingerprint
 from startwin_core.errors import StartwinError
 
 STUDY = """
@@ -148,7 +148,7 @@ def test_a_users_controller_is_run_again_when_what_it_imports_or_reads_changes(c
         ("import torch\ntorch.jit.load('weights')", False),
         ("from numpy import fromfile as weights", False),
         ("from scipy.io import *", False),
-        ("from startwin.controllers import Contender", False),
+        ("from startwin.playing.controllers import Contender", False),
         ("from pathlib import Path\nPath('flag').exists()", False),
     ],
 )

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bridge.traffic.cars import car_number
-from startwin.world import open_world
+from startwin.playing.world import open_world
 from tests.towns import build, make_scenario
 from tests.twins import config_of
 

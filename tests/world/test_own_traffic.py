@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from bridge.episodes import SPLITS, Episode
-from startwin.world import open_world
+from startwin.playing.world import open_world
 from startwin_core.errors import InputError, SumoError
 from sumo_networks.programs import run_program
 from tests.towns import BUSY, build, make_scenario

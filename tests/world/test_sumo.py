@@ -9,7 +9,7 @@ import numpy as np
 import psutil
 import pytest
 
-from agents.fixed import Beams
+from agents.classical.fixed import Beams
 from bridge.episodes import Episode
 from bridge.live.sumo import Sumo
 from bridge.traffic.cars import Cars

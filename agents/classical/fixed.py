@@ -1,0 +1,60 @@
+"""The controllers that learn nothing: equal power, hovering, and half the power to each side."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from bridge.episodes import Episode
+from startwin_core.tensors import squared_magnitude
+from twin.control.action import Action
+from twin.control.controller import Controller
+from twin.control.observation import Observation
+from twin.radio.slot import SlotState
+from twin.scene import Scene
+
+
+class NoSurface(Controller):
+    def act(self, observation: Observation) -> Action:
+        active = observation.state.active_users
+        return Action(
+            move_m=observation.queue.new_zeros(len(active), 2),
+            beta=torch.full_like(observation.last_beta, 0.5),
+            phases=self.phases(observation),
+            power_w=active * (self.settings.radio.power_w / active.sum(dim=-1, keepdim=True).clamp(min=1)),
+        )
+
+    def phases(self, observation: Observation) -> Tensor | None:
+        return None
+
+
+class RandomPhase(NoSurface):
+    def reset(self, episodes: Sequence[Episode]) -> None:
+        self._rngs = [episode.rng("controller") for episode in episodes]
+
+    def phases(self, observation: Observation) -> Tensor:
+        return random_phases(self._rngs, self.scene)
+
+
+def random_phases(rngs: Sequence[np.random.Generator], scene: Scene) -> Tensor:
+    turns = np.stack([rng.random((2, scene.settings.surface.elements), np.float32) for rng in rngs])
+    return 2 * math.pi * torch.from_numpy(turns).to(scene.device)
+
+
+class Beams(NoSurface):
+    def phases(self, observation: Observation) -> Tensor:
+        return equal_beams(observation.state)
+
+
+def equal_beams(state: SlotState) -> Tensor:
+    """Each side's phases: the angle of the sum of its users' beams, each turned to add to that user's direct path.
+
+    A side without users gets 0. Returns [episodes, sides, elements].
+    """
+    users = state.queue.shape[-1]
+    reflect, paths = state.reflect_side[:, :users], state.cascaded[:, :users]
+    turns = torch.stack([reflect, ~reflect], dim=-2) * state.direct[:, None, :users].sgn()  # 0 for an empty seat.
+    beams = torch.bmm(turns.conj_physical(), paths * squared_magnitude(paths).clamp(min=1e-37).rsqrt())
+    return torch.atan2(-beams.imag, beams.real + 0.0)  # Adding 0 turns -0, whose angle is pi, into 0.

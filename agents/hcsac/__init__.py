@@ -1,0 +1,1 @@
+"""HC-SAC: its two actors, its critics and its update."""

@@ -1,0 +1,1 @@
+"""The features, layers and actors that all learners share."""

@@ -1,0 +1,1 @@
+"""Optimising one slot on the model: `lyapunov` and `--refine`."""

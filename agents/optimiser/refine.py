@@ -1,0 +1,138 @@
+"""Improving any controller's phases, beta and powers by gradient steps on the slot model."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from agents.optimiser.objective import Objective, drift
+from agents.optimiser.smoothing import smooth_indicator
+from agents.policy import PolicyController, Proposals
+from agents.settings import OptimiserSettings
+from agents.training.multipliers import relative_errors
+from bridge.episodes import Episode
+from twin.control.action import POWER_RANGE_DB, Action, checked, make_feasible
+from twin.control.beam_action import picked
+from twin.control.controller import Controller, evaluate
+from twin.control.observation import Observation
+from twin.environment import Twin
+from twin.radio.slot import receive
+
+SHARPENING = 6.0
+"""The smoothed indicators' sharpness grows from 1 to this."""
+MOMENTUM, MEMORY = 0.7, 0.9
+LEAST_SHARE = 2e-3
+CALIBRATION_ROUNDS, CALIBRATION_STEPS, QUEUE_GAIN, CLOSE_ENOUGH = 7, 10, 120.0, 0.0015
+
+
+def refine(starts: Action, objective: Objective, steps: int, step_size: float) -> Action:
+    """Climb from each start, and take the best of all starts and ends, with their own powers or enumerated ones.
+
+    All of `starts` but the move has a first axis of alternatives.
+    """
+    settings, full_w = objective.settings, objective.settings.radio.power_w
+    ends = _climb(starts, objective, steps, step_size)
+    beta, shares = torch.cat([starts.beta, ends.beta]), torch.cat([starts.power_w, ends.power_w]) / full_w
+    phases = None if starts.phases is None or ends.phases is None else torch.cat([starts.phases, ends.phases])
+    reception = receive(objective.state, beta, phases, settings)
+    if settings.radio.power_control:
+        level = shares.sum(dim=-1, keepdim=True)
+        shares = torch.stack([shares, level * objective.best_shares(reception.at_level(level))])
+    else:
+        shares = torch.stack([shares, objective.best_shares(reception)])
+    values, which = objective.user_values(reception, shares).sum(dim=-1).max(dim=0)
+    power_w = full_w * torch.where(which[..., None] > 0, shares[1], shares[0])
+    return picked(Action(starts.move_m, beta, phases, power_w), values.argmax(dim=0))
+
+
+def _climb(starts: Action, objective: Objective, steps: int, step_size: float) -> Action:
+    """Adam on smoothed indicators."""
+    state, settings, full_w = objective.state, objective.settings, objective.settings.radio.power_w
+    shares = starts.power_w / full_w
+    parts = [
+        starts.beta[..., None].logit(1e-3),
+        shares[..., :0] if starts.phases is None else starts.phases.flatten(-2),
+        (shares + LEAST_SHARE).log().masked_fill(~state.active_users, -1e9),
+        shares.sum(dim=-1, keepdim=True).clamp(min=10 ** (-POWER_RANGE_DB / 10)).log(),
+    ]
+    sizes = [part.shape[-1] for part in parts]
+
+    def unpack(point: Tensor) -> tuple[Tensor, Tensor | None, Tensor]:
+        beta, phases, logits, level = point.split_with_sizes(sizes, dim=-1)
+        shares = logits.softmax(dim=-1) * level.exp() if settings.radio.power_control else logits.softmax(dim=-1)
+        return beta.squeeze(-1).sigmoid(), phases.unflatten(-1, (2, -1)) if sizes[1] else None, shares
+
+    point = torch.cat(parts, dim=-1)
+    velocity, power = torch.zeros_like(point), torch.zeros_like(point)
+    for step in range(steps):
+        progress = step / steps
+        with torch.enable_grad():
+            beta, phases, shares = unpack(point.requires_grad_())
+            reception = receive(state, beta, phases, settings)
+            values = objective.user_values(reception, shares, smooth_indicator(SHARPENING**progress))
+            (slope,) = torch.autograd.grad(values.sum(), point)
+        velocity, power = velocity.lerp(slope, 1 - MOMENTUM), power.lerp(slope.square(), 1 - MEMORY)
+        rate = step_size * (0.5 + 0.5 * math.cos(math.pi * progress))
+        rate *= math.sqrt(1 - MEMORY ** (step + 1)) / (1 - MOMENTUM ** (step + 1))
+        point = point.detach().addcdiv(velocity, power.sqrt() + 1e-9, value=rate)
+        point[..., -1].clamp_(-POWER_RANGE_DB / 10 * math.log(10), 0)
+    beta, phases, shares = unpack(point)
+    return Action(starts.move_m, beta, phases, full_w * shares * state.active_users)
+
+
+class Refined(Controller):
+    """Another controller's action, refined. Its move is left alone."""
+
+    def __init__(self, inner: Controller, steps: int, optimiser: OptimiserSettings) -> None:
+        super().__init__(inner.scene)
+        self._inner, self._steps, self._optimiser = inner, steps, optimiser
+        self.prices = torch.zeros(3, device=inner.scene.device)
+
+    def reset(self, episodes: Sequence[Episode]) -> None:
+        self._inner.reset(episodes)
+
+    def act(self, observation: Observation) -> Action:
+        inner, state, settings, optimiser = self._inner, observation.state, self.settings, self._optimiser
+        if isinstance(inner, PolicyController):
+            proposals = inner.propose(observation)
+        else:
+            action = checked(inner.act(observation), state.active_users, settings)
+            proposals = Proposals.only(make_feasible(action, state.active_users, settings))
+        slots_left = settings.episode.slots - 1 - observation.slot
+        waiting = proposals.waiting or drift(state, slots_left, optimiser.drift_weight, settings)
+        return refine(
+            proposals.starts, Objective(state, self.prices, waiting, settings), self._steps, optimiser.step_size
+        )
+
+    def calibrate(self, twin: Twin, episodes: Sequence[Episode]) -> None:
+        """Set the prices of delay and outage by running a virtual queue for each over validation episodes.
+
+        The limits bound means over episodes. A queue that started afresh in each episode would let the easy ones slack
+        while the hard ones cannot catch up, and one that ran on would tie an episode's result to those before it.
+        """
+        if not self._optimiser.max_price:
+            return
+        quick = Refined(self._inner, min(self._steps, CALIBRATION_STEPS), self._optimiser)
+
+        def errors_of(controller: Refined) -> NDArray[np.float64]:
+            controller.prices = self.prices
+            return relative_errors(evaluate(twin, controller, episodes), self.settings)
+
+        self._run_queues(lambda: errors_of(quick))
+        if self._steps > CALIBRATION_STEPS and self.prices.any():  # More steps keep the limits at lower prices.
+            offset = errors_of(self) - errors_of(quick)
+            self._run_queues(lambda: errors_of(quick) + offset)
+
+    def _run_queues(self, errors_now: Callable[[], NDArray[np.float64]]) -> None:
+        queues, last = np.array(self.prices.tolist()), np.zeros(3)
+        gains = np.array([QUEUE_GAIN, QUEUE_GAIN, 0])  # Energy is spent by the move, which is not refined.
+        for _ in range(CALIBRATION_ROUNDS):
+            errors = errors_now()
+            gains *= np.where(errors * last < 0, 0.5, np.where(errors * last > 0, 1.5, 1))
+            before, queues, last = queues, (queues + gains * errors).clip(0, self._optimiser.max_price), errors
+            self.prices = self.prices.new_tensor(queues)
+            if ((queues == before) | (np.abs(errors) < CLOSE_ENOUGH)).all():
+                break

@@ -1,0 +1,1 @@
+"""SAC, PPO and DDPG, and HC-SAC as the paper prints it."""

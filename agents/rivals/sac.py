@@ -1,0 +1,89 @@
+"""Standard soft actor-critic (eqs. 57-60 and 64), and the replay of transitions that it shares with DDPG."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from agents.training.learner import Descent, Learner, Setup, Temperatures, follow, frozen_copy
+from twin.control.action import Action
+from twin.environment import Step
+from twin.settings import TwinSettings
+
+
+@dataclass(frozen=True)
+class Transition:
+    seen: Any
+    outputs: Tensor
+    reward: Tensor
+    next_seen: Any
+    goes_on: Tensor
+
+
+class OffPolicy(Learner):
+    """Learns Q(s, a) from stored transitions. The policy offers `sample` and `to_action`."""
+
+    policy: Any
+
+    def __init__(self, policy: nn.Module, critics: nn.Module, setup: Setup, plain: bool = False) -> None:
+        super().__init__(setup)
+        learner, device = setup.learner, setup.device
+        self.policy, self.critics = policy, critics.to(device)
+        self.targets = frozen_copy(self.critics)
+        self.actor_descent, self.critic_descent = (
+            Descent(module, learner.learning_rate, plain, memory=0.999 if plain else 0.99)
+            for module in (policy, self.critics)
+        )
+
+    def exploring_outputs(self, seen: Any, settings: TwinSettings) -> Tensor:
+        return self.policy.sample(seen, self.generator, settings)[0]
+
+    def stored_reward(self, step: Step, settings: TwinSettings) -> Tensor:
+        return step.reward
+
+    def explore(self, seen: Any, settings: TwinSettings) -> Action:
+        self._outputs = self.exploring_outputs(seen, settings)
+        return self.policy.to_action(seen, self._outputs, settings)
+
+    def remember(self, seen: Any, step: Step, next_seen: Any | None, settings: TwinSettings) -> None:
+        goes_on = torch.full_like(step.reward, next_seen is not None)
+        next_seen = seen if next_seen is None else next_seen
+        self.replay.add(
+            Transition(seen, self._outputs, self.stored_reward(step, settings), next_seen, goes_on), settings
+        )
+
+    def fit_critics(self, batch: Transition, next_value: Tensor, settings: TwinSettings, progress: Tensor) -> Tensor:
+        target = batch.reward + self.learner.discount * batch.goes_on * next_value
+        loss = (self.critics(batch.seen, batch.outputs, settings) - target).square().mean()
+        self.critic_descent.step(loss, progress)
+        follow(self.targets, self.critics, self.learner.target_rate)
+        return loss.detach()
+
+
+class Sac(OffPolicy):
+    vital_names = ("critic_loss", "actor_loss", "temperature")
+
+    def __init__(self, policy: nn.Module, critics: nn.Module, setup: Setup, plain: bool = False) -> None:
+        super().__init__(policy, critics, setup, plain)
+        self.temperatures = self.make_temperatures()
+
+    def make_temperatures(self) -> Temperatures:
+        return Temperatures([self.learner.high_entropy, self.learner.low_entropy], self.device)
+
+    def update(self, batch: Transition, progress: Tensor, settings: TwinSettings) -> Tensor:
+        temperatures = self.temperatures.values
+
+        def soft_value(critics: nn.Module, seen: Any) -> tuple[Tensor, Tensor]:
+            outputs, log_probs = self.policy.sample(seen, self.generator, settings)
+            return critics(seen, outputs, settings).amin(dim=0) - log_probs @ temperatures, log_probs
+
+        with torch.no_grad():
+            next_value, _ = soft_value(self.targets, batch.next_seen)
+        critic_loss = self.fit_critics(batch, next_value, settings, progress)
+        self.critics.requires_grad_(False)
+        value, log_probs = soft_value(self.critics, batch.seen)
+        self.critics.requires_grad_(True)
+        self.actor_descent.step(actor_loss := -value.mean(), progress)
+        self.temperatures.tune(log_probs, progress)
+        return torch.stack([critic_loss, actor_loss.detach(), temperatures[-1]])

@@ -1,0 +1,1 @@
+"""The training loop, and the parts that every learner is made of."""

@@ -1,0 +1,1 @@
+"""From presets, files and `--set` to a whole configuration."""

@@ -1,0 +1,41 @@
+"""The presets: what each changes in the model's defaults."""
+
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from startwin.config.refusals import idle_settings, meant_keys, refuse_faults, refuse_idle
+from startwin_core.errors import InputError
+from startwin_core.trees import Tree, flatten, merge, nest, without
+from twin.settings import TwinSettings
+
+Settings = TypeVar("Settings", bound=TwinSettings)
+PRESETS: dict[str, Tree] = {
+    "urban": {},
+    "paper": {
+        "channel": {"blockage": "direct"},
+        "radio": {"bs_height_m": 0.0, "eavesdropper_side": "user"},
+        "vehicles": {"height_m": 0.0},
+    },
+    "3gpp": {"channel": {"law": "umi"}, "surface": {"elements": 1024, "element": "cosine"}},
+}
+
+
+def preset_values(name: Any) -> Tree:
+    if not isinstance(name, str) or name not in PRESETS:
+        raise InputError(f"There is no preset '{name}'. The presets are {', '.join(PRESETS)}.")
+    return PRESETS[name]
+
+
+def settled(schema: type[Settings], values: Tree, defaults: Tree, kept: Collection[str], source: str) -> Settings:
+    """Validate `values`. A setting whose default follows others is found anew from `defaults`, unless it is `kept`."""
+    return schema.parse(without(values, schema.FOLLOWING.keys() - set(kept)), source, flatten(defaults))
+
+
+def twin_settings(preset: str, changes: Mapping[str, Any], site: str | Path, own_law: bool) -> TwinSettings:
+    defaults, asked = merge(TwinSettings().model_dump(), preset_values(preset)), nest(changes)
+    settings = settled(TwinSettings, merge(defaults, asked), defaults, flatten(asked), "settings")
+    meant = meant_keys(asked, TwinSettings.parse(defaults, "preset"), singly=changes)
+    refuse_idle(idle_settings(settings, meant, site, own_law))
+    refuse_faults(settings, own_law)
+    return settings

@@ -1,0 +1,1 @@
+"""Setting up a twin and a controller, and playing test episodes."""

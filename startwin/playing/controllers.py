@@ -1,0 +1,102 @@
+"""Controllers by what users call them: a name, a run folder, or FILE.py:Class."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+from agents.classical.fixed import Beams, NoSurface, RandomPhase
+from agents.classical.planners import FlyingBeams, MaxWeight
+from agents.optimiser.refine import Refined
+from agents.policy import PolicyController
+from agents.settings import FORECASTING_SCHEMES, SCHEME_DEFAULTS
+from bridge.episodes import episode_range
+from startwin.config.refusals import matching, refuse_idle
+from startwin.config.scenario import Config, Scenario
+from startwin.playing.world import World
+from startwin.runs.folder import Run
+from startwin.text.terminal import tell
+from startwin.users_code.loading import load_named
+from startwin_core.errors import InputError
+from twin.control.controller import Controller
+from twin.control.isolation import IsolatedController
+from twin.scene import Scene
+
+FIXED: dict[str, Callable[[Scene], Controller]] = {"no-surface": NoSurface, "random-phase": RandomPhase, "beams": Beams}
+NAMES = FIXED | {"max-weight": MaxWeight, "lyapunov": FlyingBeams}
+
+
+@dataclass(frozen=True)
+class Contender:
+    """A controller that has been found, but not yet placed in a scene."""
+
+    name: str
+    run: Run | None = None
+    refine: int = 0
+
+    @classmethod
+    def find(cls, name: str, refine: int = 0) -> "Contender":
+        if name in NAMES or ".py:" in name:
+            return cls(name, None, refine)
+        if Path(name).is_dir():
+            return cls(name, Run.open(Path(name)), refine)
+        if name in SCHEME_DEFAULTS:
+            raise InputError(f"{name} must learn first: run 'startwin train --agent {name} --out RUN', then give RUN.")
+        raise InputError(
+            f"'{name}' is no controller. Give a run's folder, FILE.py:Class, or one of {', '.join(NAMES)}."
+        )
+
+    @property
+    def label(self) -> str:
+        return (self.run.config.agent if self.run else self.name) + f" + refine {self.refine}" * bool(self.refine)
+
+    def configure(self, scenario: Scenario, **more: object) -> Config:
+        config = scenario.resolve(self.run.scenario if self.run else None, False, **more)
+        refuse_idle(idle_in_play(scenario.typed, config, self.run.config.agent if self.run else self.name, self.refine))
+        return config
+
+    def make(self, world: World, config: Config, quiet: bool = False) -> Controller:
+        scene, controller = world.scene, None
+        if self.run:
+            _require_same_size(self.run.config, config)
+            # Its moves are shares of the top speed that it was trained with. A lower limit shortens them.
+            familiar = scene.no_faster_than(self.run.trained_speed_mps)
+            controller = PolicyController(familiar, self.run.load_policy().to(scene.device))
+        inner = controller or (NAMES.get(self.name) or _users_own(self.name))(scene)
+        steps = self.refine + config.optimiser.steps * (self.name == "lyapunov")
+        if not steps:
+            return inner
+        refined, count = Refined(inner, steps, config.optimiser), config.optimiser.calibration_episodes
+        if config.optimiser.max_price:
+            if not quiet:
+                tell("Pricing the limits on validation episodes")
+            refined.calibrate(
+                world.validation_twin(config.seed, count), episode_range("validation", config.seed, 0, count)
+            )
+        return refined
+
+
+def idle_in_play(keys: Collection[str], config: Config, scheme: str, refine: int) -> dict[str, str]:
+    """Those of `keys` that playing a controller of this scheme does not read, each with what it needs."""
+    needs = {
+        "learner.* agent vary.* more_sites": ("a training, so give it to 'startwin train'", False),
+        "optimiser.calibration_episodes": ("optimiser.max_price above 0", config.optimiser.max_price > 0),
+        "optimiser.drift_weight": ("a controller that does not forecast delays", scheme not in FORECASTING_SCHEMES),
+        "optimiser.*": ("--refine, or the controller lyapunov", scheme == "lyapunov" or refine > 0),
+        "optimiser.steps": ("the controller lyapunov; --refine counts its own steps", scheme == "lyapunov"),
+    }
+    return {key: need for patterns, (need, met) in needs.items() if not met for key in matching(keys, patterns)}
+
+
+def _require_same_size(trained: Config, config: Config) -> None:
+    users, elements = trained.vehicles.users, trained.surface.elements
+    own, asked = ((each.vehicles.users, each.surface.elements, each.radio.power_control) for each in (trained, config))
+    if trained.agent == "hcsac-paper" and own != asked:
+        raise InputError(
+            f"hcsac-paper serves only the {users} users, {elements} elements and radio.power_control of its training."
+        )
+
+
+def _users_own(address: str) -> Callable[[Scene], Controller]:
+    kind = "subclass of startwin.Controller"
+    theirs = load_named(address, kind, lambda found: isinstance(found, type) and issubclass(found, Controller))
+    return lambda scene: IsolatedController(scene, theirs)

@@ -1,0 +1,72 @@
+"""Playing one episode to look at it: in sumo-gui, or for pictures."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from bridge.episodes import Episode
+from bridge.gui.overlay import Overlay
+from bridge.gui.view import View
+from bridge.live.sumo import Sumo, WindowClosed
+from startwin.config.scenario import Config
+from startwin.playing.controllers import Contender
+from startwin.playing.evaluation import Result, Watcher
+from startwin.playing.views import Viewer
+from startwin.playing.world import World
+from startwin.text.terminal import progress, tell
+from twin.control.controller import Timing, play
+from twin.environment import Step
+
+
+@dataclass(frozen=True)
+class Showing:
+    result: Result
+    views: list[View]
+    last_step: Step
+
+
+def in_window(sumo: Sumo, world: World, title: str, pace_s: float) -> Callable[[View], None]:
+    """Shows each view in sumo-gui, no sooner than `pace_s` after the last."""
+    overlay, due = Overlay(sumo, world.scene.site, title), 0.0
+
+    def show(view: View) -> None:
+        nonlocal due
+        overlay.draw(view)
+        time.sleep(max(pace_s / 2, due - time.monotonic()))
+        due = time.monotonic() + pace_s
+
+    return show
+
+
+def watch(
+    contender: Contender,
+    config: Config,
+    world: World,
+    index: int = 0,
+    traffic: str | None = None,
+    show: Callable[[View], None] = lambda view: None,
+    watchers: Sequence[Watcher] = (),
+    slots: int | None = None,
+) -> Showing:
+    """Play one test episode, or its first `slots`. If the window is closed, the slots played so far are kept."""
+    twin, timing, viewer, views = world.twin(traffic), Timing(), Viewer(world.scene), []
+    steps = play(twin, contender.make(world, config), [Episode("test", config.seed, index)], timing)
+    try:
+        with progress(f"Running {contender.label}", slots or config.episode.slots) as advance:
+            for step in steps:
+                views += viewer(step)
+                for watcher in watchers:
+                    watcher(step)
+                show(views[-1])
+                advance()
+                if len(views) == slots:
+                    break
+    except WindowClosed:
+        if not views:
+            raise
+        tell(f"The window was closed after {len(views)} slots. The results cover those.")
+    played = config.changed({"episode.slots": len(views)})
+    result = Result(
+        contender.label, played, world.scene.site.info.name, twin.traffic.lockstep, viewer.tally.metrics(), timing
+    )
+    return Showing(result, views, step)

@@ -1,0 +1,100 @@
+"""From settings to a twin that is ready to step."""
+
+import math
+import os
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import torch
+
+from bridge.episodes import Split, episode_range
+from bridge.live.sumo import Sumo
+from bridge.sources import TrafficSources
+from startwin.text.terminal import progress
+from startwin.users_code.loading import load_named
+from startwin_core.errors import InputError
+from sumo_networks.site import load_site
+from twin.channel.propagation import ChannelLaw
+from twin.control.isolation import isolated_law, isolated_reward
+from twin.environment import Twin
+from twin.scene import Scene
+from twin.service.reward import Reward
+from twin.settings import TwinSettings
+
+if TYPE_CHECKING:
+    from startwin.config.scenario import Config
+
+PATHS_WORTH_THREADS, MAX_THREADS = 4096, 8
+VALIDATIONS_PER_TRACE = 3
+
+
+@dataclass(frozen=True)
+class World:
+    scene: Scene
+    sources: TrafficSources
+
+    def twin(self, traffic: str | None) -> Twin:
+        """On "live" or "recorded" traffic; by default live, wherever the site has a SUMO to run."""
+        if traffic not in ("live", "recorded", None):
+            raise InputError(f"traffic must be 'live' or 'recorded', not '{traffic}'.")
+        live = traffic == "live" or (traffic is None and self.scene.site.info.demand != "fcd")
+        return Twin(self.scene, self.sources.live if live else self.sources.recorded)
+
+    def pooled_twin(self, split: Split, seed: int, traces: int, quiet: bool = True) -> Twin:
+        """On a few recordings held in memory, which later episodes reuse with other seats and fading."""
+        with progress(f"Recording {split} traffic", traces, quiet) as advance:
+            return Twin(self.scene, self.sources.recorded.pooled(episode_range(split, seed, 0, traces), advance))
+
+    def validation_twin(self, seed: int, episodes: int, quiet: bool = True) -> Twin:
+        return self.pooled_twin("validation", seed, math.ceil(episodes / VALIDATIONS_PER_TRACE), quiet)
+
+
+@contextmanager
+def world_of(
+    site_name: str | Path,
+    settings: TwinSettings,
+    device: str = "cpu",
+    sumo: Sumo | None = None,
+    channel_law: ChannelLaw | None = None,
+    reward: Reward | None = None,
+) -> Iterator[World]:
+    """Any SUMO that the world starts is stopped on the way out."""
+    site = load_site(site_name)
+    own = isolated_law(channel_law) if channel_law else None, isolated_reward(reward) if reward else None
+    scene = Scene(site, settings, usable_device(device), *own)
+    with TrafficSources(site, settings.vehicles, settings.episode, sumo) as sources:
+        yield World(scene, sources)
+
+
+def open_world(config: "Config", device: str = "cpu", sumo: Sumo | None = None) -> AbstractContextManager[World]:
+    law, reward = (
+        load_named(address) if address else None for address in (config.code.channel_law, config.code.reward)
+    )
+    return world_of(config.site, config.twin, device, sumo, law, reward)
+
+
+def usable_device(name: str) -> torch.device:
+    if name.partition(":")[0] not in ("cpu", "cuda"):
+        raise InputError(f"startwin cannot use the device '{name}'. Give cpu, cuda or cuda:N.")
+    try:
+        device = torch.zeros(1, device=name).device
+    except (RuntimeError, AssertionError) as error:
+        raise InputError(f"PyTorch cannot use the device '{name}': {str(error).splitlines()[0][:120]}") from None
+    if device.type == "cuda":
+        if not find_spec("numba_cuda"):
+            major = str(torch.version.cuda).partition(".")[0]
+            raise InputError(f'A GPU also needs Numba\'s CUDA target. Run: pip install "numba-cuda[cu{major}]"')
+        torch.cuda.set_device(device)
+    return device
+
+
+def tune_process(config: "Config", large_batches: bool = False) -> None:
+    """For a process of our own. Threads only slow small tensors down, and denormals slow everything."""
+    torch.set_flush_denormal(True)
+    large = large_batches or config.vehicles.seats * config.surface.elements >= PATHS_WORTH_THREADS
+    if "OMP_NUM_THREADS" not in os.environ:
+        torch.set_num_threads(min(torch.get_num_threads(), MAX_THREADS) if large else 1)

@@ -1,0 +1,1 @@
+"""What commands store: run folders, checkpoints and logs."""

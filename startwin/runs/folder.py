@@ -1,0 +1,129 @@
+"""A run folder: a training's configuration, site, history and best policy."""
+
+import platform
+import shutil
+from dataclasses import dataclass, field
+from importlib.metadata import distributions
+from pathlib import Path
+from typing import Any, Self
+
+from agents.policy import Policy
+from agents.schemes import make_policy
+from agents.training.loop import Training
+from startwin.config.scenario import Config
+from startwin.runs.checkpoints import save_state, stored_state
+from startwin_core.errors import InputError
+from startwin_core.storage import DamagedError, atomic_path, read_record, remove_drafts, require_unused, write_record
+from startwin_core.trees import Tree, merge
+from sumo_networks.site import BUILT_IN, SCENARIO_FILE, load_site
+
+FORMAT = 2
+RUN_FILE, POLICY_FILE, SITE_FOLDER = "run.json", "policy.safetensors", "site"
+CHECKPOINT_FILE = "checkpoint.safetensors"
+_PACKAGES = ("startwin", "torch", "numpy", "numba", "shapely", "eclipse-sumo", "libsumo", "traci")
+
+
+def package_versions() -> dict[str, str]:
+    versions = {name: package.version for name in _PACKAGES for package in distributions(name=name)}
+    return {"python": platform.python_version(), **versions}
+
+
+def _from_format_1(config: Tree) -> Tree:
+    """Its controllers counted time in slots, and its cars always obeyed the limits."""
+    return merge(config, {"episode": {"planning_s": config["episode"]["slot_s"]}, "vehicles": {"obey_limits": True}})
+
+
+def _foreign_folders(folder: str, names: list[str]) -> list[str]:
+    """Runs may be kept inside a site's folder, this one among them."""
+    return [name for name in names if Path(folder, name).is_dir() and name != Path(SCENARIO_FILE).parent.name]
+
+
+@dataclass
+class Run:
+    folder: Path
+    config: Config
+    """As it was trained. Use `scenario` to run it again."""
+    traffic: str
+    device: str
+    versions: dict[str, str] = field(default_factory=package_versions)
+    finished: bool = False
+    history: list[dict[str, Any]] = field(default_factory=list)
+    """A row for each batch of episodes; those of a validation also hold `validation` and `best`."""
+
+    @classmethod
+    def create(cls, folder: Path, config: Config, traffic: str, device: str) -> Self:
+        """The run keeps a copy of its site, so that it can be moved, and outlives changes to the original."""
+        require_unused(folder)
+        with atomic_path(folder) as draft:
+            draft.mkdir()
+            if config.site != BUILT_IN:
+                shutil.copytree(load_site(config.site).folder, draft / SITE_FOLDER, ignore=_foreign_folders)
+            cls(draft, config, traffic, device).save()
+        return cls(folder, config, traffic, device)
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        if not (folder / RUN_FILE).is_file():
+            raise InputError(f"{folder} is not a run: it has no {RUN_FILE}.")
+        record = read_record(folder / RUN_FILE, FORMAT)
+        try:
+            values = record.pop("config")
+            if record.format == 1:
+                values, record["kept"] = _from_format_1(values), []
+            return cls(folder, Config.restored(values, record.pop("kept"), str(folder / RUN_FILE)), **record)
+        except (KeyError, TypeError) as error:
+            raise InputError(f"{folder / RUN_FILE} is damaged ({error}).") from None
+
+    @property
+    def scenario(self) -> Config:
+        site = self.config.site if self.config.site == BUILT_IN else str(self.folder / SITE_FOLDER)
+        return self.config.changed({"site": site})
+
+    @property
+    def trained_speed_mps(self) -> float:
+        """The highest top speed that the UAV had in training."""
+        return max(self.config.vary.get("uav.max_speed_mps", [self.config.uav.max_speed_mps]))
+
+    @property
+    def best(self) -> dict[str, Any]:
+        """The row of the validation whose policy was kept."""
+        return [row for row in self.history if row.get("best")][-1]
+
+    def save(self) -> None:
+        record = {name: value for name, value in vars(self).items() if name != "folder"}
+        write_record(
+            self.folder / RUN_FILE,
+            FORMAT,
+            record | {"config": self.config.model_dump(mode="json"), "kept": sorted(self.config.kept)},
+        )
+
+    def save_policy(self, policy: Policy) -> None:
+        save_state(self.folder / POLICY_FILE, policy.state_dict(), FORMAT)
+
+    def load_policy(self) -> Policy:
+        path = self.folder / POLICY_FILE
+        if not path.is_file():
+            raise InputError(f"{self.folder} has no policy yet: its training has not reached its first validation.")
+        policy = make_policy(self.config.agent, self.config.twin, self.config.learner)
+        with stored_state(path, FORMAT) as state:
+            # Format 1 has no checksum, but no layer's weights are ever all zero.
+            if state.format == 1 and not all(values.any() for name, values in state.items() if name.endswith("weight")):
+                raise DamagedError(path, "a layer is blank")
+            policy.load_state_dict(state)
+        return policy
+
+    def save_checkpoint(self, training: Training) -> None:
+        save_state(self.folder / CHECKPOINT_FILE, training.state_dict(), FORMAT)
+
+    def rewind(self, training: Training) -> None:
+        """Put a fresh training, and the history, where the last checkpoint left them."""
+        remove_drafts(self.folder)
+        if (path := self.folder / CHECKPOINT_FILE).is_file():
+            with stored_state(path, FORMAT) as state:
+                training.load_state_dict(state)
+        self.history = [row for row in self.history if row["episodes"] <= training.episodes]
+
+    def finish(self) -> None:
+        self.finished = True
+        self.save()
+        (self.folder / CHECKPOINT_FILE).unlink(missing_ok=True)

@@ -1,0 +1,124 @@
+"""`--log`: every slot of every episode, enough to recompute each result."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor
+
+from startwin.config.scenario import Config
+from startwin_core.errors import InputError
+from startwin_core.storage import DRAFT, atomic_path, naming_failures, require_unused
+from twin.environment import Step
+from twin.scene import Scene
+
+FORMAT = 1
+MAX_GIGABYTES = {".npz": 20, ".mat": 2}
+"""For each kind of log. MATLAB reads no larger array from a file of version 5."""
+
+
+def _arrays(step: Step) -> dict[str, Tensor]:
+    truth, service = step.truth, step.service
+    return {
+        "uav_xyz_m": truth.uav_xyz_m,
+        "vehicle_xyz_m": truth.vehicle_xyz_m,
+        "active": truth.active,
+        "reflect_side": truth.reflect_side,
+        "blocked_direct": truth.blocked.direct,
+        "blocked_feeder": truth.blocked.feeder,
+        "blocked_air": truth.blocked.air,
+        "h_direct": truth.channels.direct,
+        "h_feeder": truth.channels.feeder,
+        "h_air": truth.channels.air,
+        "coeff_reflect": step.coefficients[:, 0],
+        "coeff_transmit": step.coefficients[:, 1],
+        "beta": step.action.beta,
+        "power_w": step.action.power_w,
+        "queue": truth.queue,
+        "arrivals": step.arrivals,
+        "rate_bps": service.rate_bps,
+        "secrecy_bps": service.secrecy_bps,
+        "energy_j": step.energy_j,
+    }
+
+
+class _Spool:
+    """One array, gathered slot by slot in a file without a name, which even a killed process cannot leave behind.
+
+    It is written with plain writes: on a full disk, writing through a memory map ends the process with SIGBUS.
+    """
+
+    def __init__(self, file: IO[bytes], episodes: int, like: NDArray) -> None:
+        self._file, self._dtype, self._shape = file, like.dtype, (episodes, *like.shape[1:])
+
+    def put(self, slot: int, first_episode: int, values: NDArray) -> None:
+        self._file.seek((slot * self._shape[0] + first_episode) * values[0].nbytes)
+        self._file.write(np.asarray(values, self._dtype).tobytes())
+
+    def read(self, slots: int) -> NDArray:
+        """[episodes, slots, ...]"""
+        self._file.flush()
+        shape = (slots, *self._shape)
+        values = np.memmap(self._file, self._dtype, "r", shape=shape) if all(shape) else np.empty(shape, self._dtype)
+        return values.swapaxes(0, 1)
+
+
+class SlotLog:
+    """Call it with each step. The arrays are gathered on disk, so a long log takes little memory."""
+
+    def __init__(self, new_file: Callable[[], IO[bytes]], episodes: int) -> None:
+        self._new_file, self._episodes = new_file, episodes
+        self._spools: dict[str, _Spool] = {}
+        self._rows, self._played = slice(0, 0), 0
+
+    def __call__(self, step: Step) -> None:
+        slot = step.truth.slot
+        if slot == 0:
+            self._rows = slice(self._rows.stop, self._rows.stop + len(step.energy_j))
+        for name, tensor in _arrays(step).items():
+            values = tensor.numpy(force=True)
+            if name not in self._spools:
+                self._spools[name] = _Spool(self._new_file(), self._episodes, values)
+            self._spools[name].put(slot, self._rows.start, values)
+        self._spools["uav_xyz_m"].put(slot + 1, self._rows.start, step.next_uav_xyz_m.numpy(force=True))
+        self._played = slot + 1
+
+    def take(self) -> dict[str, NDArray]:
+        """The slots that were played."""
+        return {name: spool.read(self._played + (name == "uav_xyz_m")) for name, spool in self._spools.items()}
+
+
+@contextmanager
+def slot_log(path: Path, episodes: int, config: Config, scene: Scene) -> Iterator[SlotLog]:
+    require_unused(path)
+    if (kind := path.suffix.lower()) not in MAX_GIGABYTES:
+        raise InputError(f"--log must end in {' or '.join(MAX_GIGABYTES)}, unlike {path}.")
+    gigabytes = 8e-9 * episodes * config.episode.slots * (config.vehicles.seats + 3) * (config.surface.elements + 6)
+    if gigabytes > MAX_GIGABYTES[kind]:
+        raise InputError(
+            f"The log would take {gigabytes:.1f} GB, and the limit for {kind} is {MAX_GIGABYTES[kind]}. "
+            "Log fewer episodes."
+        )
+    folder = path.resolve().parent
+    folder.mkdir(parents=True, exist_ok=True)
+    with naming_failures(path), ExitStack() as files:
+        log = SlotLog(lambda: files.enter_context(TemporaryFile(dir=folder, prefix=DRAFT)), episodes)
+        yield log
+        arrays: dict[str, Any] = {
+            "format": np.asarray(FORMAT),
+            "config_json": np.asarray(json.dumps(config.model_dump(mode="json"))),
+            "bs_xyz_m": scene.bs_xyz_m.numpy(force=True),
+            **log.take(),
+        }
+        with atomic_path(path) as draft, draft.open("wb") as file:
+            if kind == ".mat":
+                from scipy.io import savemat
+
+                savemat(file, arrays)
+            else:
+                np.savez(file, allow_pickle=False, **arrays)

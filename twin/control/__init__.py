@@ -1,0 +1,1 @@
+"""What a controller sees, what it answers, and how one plays episodes."""

@@ -1,0 +1,1 @@
+"""From channels and an action to rates: the surface, access and secrecy."""

@@ -1,0 +1,1 @@
+"""From rates to results: queues, the reward and the metrics."""
