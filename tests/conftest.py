@@ -28,6 +28,13 @@ def _own_cache(tmp_path_factory):
     os.environ["STARTWIN_CACHE"] = str((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache")
 
 
+@pytest.fixture(autouse=True)
+def _plain_arithmetic():
+    """Commands tune their process, and Hypothesis refuses to run where denormals are flushed."""
+    yield
+    torch.set_flush_denormal(False)
+
+
 @pytest.fixture
 def cli(capfd, monkeypatch, tmp_path):
     """Run a command in this process, from an empty folder. It must exit with `status`."""

@@ -9,9 +9,9 @@ from bridge.episodes import SPLITS, Episode
 from startwin.playing.world import open_world
 from startwin_core.errors import InputError, SumoError
 from sumo_networks.programs import run_program
+from tests.bridge.own_traffic import site_of, track, whole_run
 from tests.towns import BUSY, build, make_scenario
 from tests.twins import config_of
-from tests.world.own_traffic import site_of, track, whole_run
 
 PARKED = "".join(
     f'<vehicle id="p{n}" type="{kind}" depart="0" departPos="{20 * n + 20}"><route edges="1#0"/>'

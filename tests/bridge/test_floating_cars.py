@@ -7,8 +7,8 @@ from startwin_core.errors import InputError
 from sumo_networks.programs import run_program
 from sumo_networks.scenarios.fcd import Fcd
 from sumo_networks.site import FCD_FILE
+from tests.bridge.own_traffic import PARKED, PARKING
 from tests.towns import BUSY, Town, build, make_net, make_scenario
-from tests.world.own_traffic import PARKED, PARKING
 
 WALKER = """<person id="walker" depart="0"><walk edges="3#0 3#1"/></person>
     <trip id="007" depart="2" from="1#0" to="1#1"/>"""

@@ -5,8 +5,8 @@ import pytest
 
 from startwin_core.errors import InputError
 from sumo_networks.programs import run_program
+from tests.bridge.own_traffic import PARKED, PARKING, site_of, track, whole_run
 from tests.towns import BUSY, build, make_scenario
-from tests.world.own_traffic import PARKED, PARKING, site_of, track, whole_run
 
 END = '<end value="120"/>'
 

@@ -36,6 +36,6 @@ def test_the_energy_limit_scales_with_the_episode():
 
 def test_the_documented_reference_is_current():
     """To renew it: python -m startwin.reference > docs/configuration.md"""
-    assert (Path(__file__).parents[2] / "docs/configuration.md").read_text(
+    assert (Path(__file__).parents[3] / "docs/configuration.md").read_text(
         encoding="utf-8"
     ) == configuration_reference()

@@ -113,8 +113,7 @@ def test_a_zeroed_trace_or_one_of_other_code_is_recorded_again(monkeypatch, tmp_
 
 
 def test_damaged_and_outdated_kernels_are_compiled_again(tmp_path):
-    for name in ("bridge", "sumo_networks"):
-        shutil.copytree(Path(__file__).parents[2] / name, tmp_path / name)
+    shutil.copytree(Path(__file__).parents[2] / "startwin_core", tmp_path / "startwin_core")
     (tmp_path / "mine").mkdir()
     for name, text in (("__init__", ""), ("helper", "STEP = 1"), ("kernel", KERNEL)):
         (tmp_path / f"mine/{name}.py").write_text(text)
