@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from agents.optimiser.objective import Waiting
+from agents.optimiser.objective import FutureDelay
 from bridge.episodes import Episode
 from startwin_core.tensors import map_tensors
 from twin.control.action import Action
@@ -28,7 +28,7 @@ class Proposals:
 
     starts: Action
     """All but the move has a first axis of alternatives."""
-    waiting: Waiting | None = None
+    waiting: FutureDelay | None = None
     """What it has learned of the cost of a backlog."""
 
     @classmethod

@@ -16,7 +16,7 @@ from agents.schemes import make_learner
 from agents.training.learner import Setup
 from agents.training.loop import Training
 from bridge.episodes import episode_range
-from startwin.config.scenario import compose
+from startwin.config.compose import compose
 from startwin.playing.world import open_world
 from twin.control.controller import evaluate
 

@@ -12,8 +12,8 @@ import torch
 from stable_baselines3 import DDPG, PPO, SAC
 from stable_baselines3.common.noise import NormalActionNoise
 
-from startwin.config.scenario import compose
-from startwin.playing.controllers import Contender
+from startwin.config.compose import compose
+from startwin.playing.controllers import NamedController
 from startwin.playing.evaluation import play_test
 from startwin.playing.world import open_world
 from startwin.runs.training import train
@@ -26,7 +26,9 @@ def ours(agent: str) -> float:
     config = compose({"preset": "paper", "agent": agent, "learner": BUDGET})
     with TemporaryDirectory() as scratch, open_world(config) as world:
         run = train(config, Path(scratch) / "run", quiet=True)
-        return play_test(Contender(agent, run), config, world, TEST_EPISODES, "recorded", quiet=True)["reward"].mean
+        return play_test(NamedController(agent, run), config, world, TEST_EPISODES, "recorded", quiet=True)[
+            "reward"
+        ].mean
 
 
 def theirs(agent: str) -> float:

@@ -14,7 +14,7 @@ from timing import Row
 from agents.classical.fixed import Beams
 from bridge.blockage.rays import Blockage
 from bridge.episodes import episode_range
-from startwin.config.scenario import compose
+from startwin.config.compose import compose
 from startwin.playing.world import open_world, tune_process
 from sumo_networks.site import Site
 from twin.control.controller import Timing, evaluate, side_by_side
@@ -36,8 +36,10 @@ def slots_a_second(twin: Twin, episodes: int) -> tuple[float, float]:
 
 def slots() -> Iterator[Row]:
     threads = torch.get_num_threads()
-    for size, (users, spies, elements) in SIZES.items():
-        config = compose({"vehicles": {"users": users, "eavesdroppers": spies}, "surface": {"elements": elements}})
+    for size, (users, eavesdroppers, elements) in SIZES.items():
+        config = compose(
+            {"vehicles": {"users": users, "eavesdroppers": eavesdroppers}, "surface": {"elements": elements}}
+        )
         ratios = []
         with open_world(config) as world:
             recorded, live = world.pooled_twin("training", 0, TRACES), world.twin("live")

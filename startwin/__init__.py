@@ -14,7 +14,9 @@ if TYPE_CHECKING:
     from startwin.api import *  # noqa: F403
 
 gymnasium.register(
-    "StarTwin-v0", "startwin.gym.environments:StarTwinEnv", vector_entry_point="startwin.gym.environments:StarTwinVectorEnv"
+    "StarTwin-v0",
+    "startwin.gym.environments:StarTwinEnv",
+    vector_entry_point="startwin.gym.environments:StarTwinVectorEnv",
 )
 
 

@@ -4,9 +4,9 @@ from itertools import count
 from pathlib import Path
 
 from bridge.gui.overlay import gui_sumo
-from startwin.config.scenario import Scenario
+from startwin.config.compose import ConfigRequest
 from startwin.pictures.flight import save_flight
-from startwin.playing.controllers import FIXED, Contender
+from startwin.playing.controllers import FIXED, NamedController
 from startwin.playing.evaluation import play_test
 from startwin.playing.watching import in_window, watch
 from startwin.playing.world import open_world, tune_process
@@ -30,23 +30,23 @@ def run_demo(out: Path | None, gui: bool) -> None:
     window = gui_sumo() if gui else None
     names = (Path("runs", "demo" if number == 1 else f"demo-{number}") for number in count(1))
     out = out or next(name for name in names if not name.exists())
-    config = Scenario().resolve(learner=BRIEF_TRAINING)
+    config = ConfigRequest().resolve(learner=BRIEF_TRAINING)
     tune_process(config)
     tell("1/3 Training HC-SAC briefly on the built-in intersection")
     run = train(config, out)
-    contender = Contender(str(out), run)
+    named = NamedController(str(out), run)
     tell("2/3 Running it in lockstep with SUMO, and the baselines on the same episodes")
     with open_world(config) as world:
-        compared = [play_test(contender, config, world, EPISODES, "live")]
-        compared += [play_test(Contender(name), config, world, EPISODES, "recorded") for name in reversed(FIXED)]
-        showing = watch(contender, config, world)
+        compared = [play_test(named, config, world, EPISODES, "live")]
+        compared += [play_test(NamedController(name), config, world, EPISODES, "recorded") for name in reversed(FIXED)]
+        playback = watch(named, config, world)
     tell("3/3 Drawing")
-    save_flight(world.scene.site, showing.views[-1], contender.label, out / "flight.png")
-    page = write_run_page(run, world.scene, compared, showing)
+    save_flight(world.scene.site, playback.views[-1], named.label, out / "flight.png")
+    page = write_run_page(run, world.scene, compared, playback)
     print_comparison(compared, MAIN_METRICS)
     print(f"Picture of the flight: {out / 'flight.png'}")
     print(f"Report, with a replay: {page}")
     print(f"Watch it in sumo-gui:  startwin run {out} --gui")
     if window:
         with open_world(config, sumo=window) as world:
-            watch(contender, config, world, show=in_window(window, world, contender.label, PACE_S))
+            watch(named, config, world, show=in_window(window, world, named.label, PACE_S))

@@ -6,8 +6,8 @@ from typing import get_args
 
 from pydantic import BaseModel
 
+from startwin.config.compose import Config
 from startwin.config.presets import PRESETS
-from startwin.config.scenario import Config
 from startwin_core.trees import flatten
 from twin.settings import MAX_PATHS, MAX_SEAT_SLOTS
 

@@ -61,8 +61,8 @@ def grid_net(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def tiny_run(tmp_path_factory):
-    from startwin.config.scenario import Scenario
+    from startwin.config.compose import ConfigRequest
     from startwin.runs.training import train
 
-    config = Scenario(sets=[option.removeprefix("--set=") for option in TINY]).resolve()
+    config = ConfigRequest(sets=[option.removeprefix("--set=") for option in TINY]).resolve()
     return train(config, tmp_path_factory.mktemp("runs") / "tiny", quiet=True).folder

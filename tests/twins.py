@@ -5,7 +5,7 @@ from contextlib import contextmanager
 import torch
 
 from bridge.episodes import episode_range
-from startwin.config.scenario import compose
+from startwin.config.compose import compose
 from startwin.playing.world import open_world
 from startwin_core.trees import nest
 from twin.control.action import from_raw, raw_size

@@ -18,13 +18,13 @@ from agents.networks.actors import (
     low_level_mask,
     over_users,
 )
-from agents.networks.features import INPUTS, RESULT_FEATURES, Situation, result_features
+from agents.networks.features import INPUTS, RESULT_FEATURES, Features, result_features
 from agents.networks.layers import CarNetwork
-from agents.optimiser.objective import FORECAST_TERMS, Forecast, Objective
+from agents.optimiser.objective import FORECAST_TERMS, DelayForecast, Objective
 from agents.policy import Proposals, squash
 from startwin_core.tensors import constant, map_tensors, mean_over_active
 from twin.control.action import Action, to_beta, to_move_m, to_total_w
-from twin.control.beam_action import Choice, beam_phases, only_the_best, shares_without_crumbs
+from twin.control.beam_action import Choice, beam_phases, only_the_best, sparse_shares
 from twin.control.observation import Observation
 from twin.radio.slot import Reception, receive
 from twin.scene import Scene
@@ -40,7 +40,7 @@ class _Draft(NamedTuple):
 
     options: Action
     reception: Reception
-    forecast: Forecast
+    forecast: DelayForecast
     objective: Objective
     focus_gaussian: tuple[Tensor, Tensor]
     high_log_probs: Tensor
@@ -62,18 +62,18 @@ class HierarchicalPolicy(BeamPolicy):
         self.low_beams = CarNetwork(INPUTS + 1, width, 2, 3 + FORECAST_TERMS, generator)
         self.low_power = CarNetwork(width + RESULT_FEATURES, width, 1, 7, generator)
 
-    def perceive(self, observation: Observation, scene: Scene, rngs: Sequence[np.random.Generator]) -> Situation:
+    def perceive(self, observation: Observation, scene: Scene, rngs: Sequence[np.random.Generator]) -> Features:
         situation = super().perceive(observation, scene, rngs)
         return replace(situation, given_phases=random_phases(rngs, scene)) if self.frozen == "phases" else situation
 
-    def propose(self, seen: Situation, settings: TwinSettings) -> Proposals:
+    def propose(self, seen: Features, settings: TwinSettings) -> Proposals:
         """Both options, and the first again at equal powers, from where a user that got none can still be reached."""
         draft, active = self._draft(seen, None, settings), seen.state.active_users
         starts = map_tensors(lambda both: torch.cat([both, both[:1]]), draft.options)
         starts.power_w[2] = mean_over_active(starts.power_w[0], active)[:, None] * active
         return Proposals(replace(starts, move_m=draft.options.move_m), draft.forecast)
 
-    def decide(self, situation: Situation, generator: torch.Generator | None, settings: TwinSettings) -> Decision:
+    def decide(self, situation: Features, generator: torch.Generator | None, settings: TwinSettings) -> Decision:
         options, reception, forecast, objective, (lean, spread), high, low = self._draft(situation, generator, settings)
         with torch.no_grad():
             shared, focused = objective.user_values(reception, options.power_w / settings.radio.power_w).mean(dim=-1)
@@ -83,7 +83,7 @@ class HierarchicalPolicy(BeamPolicy):
         log_probs = torch.stack([high.mean(dim=-1), low_log_prob], dim=-1)
         return Decision(Choice(options, focus[:, 0]), log_probs, reception, forecast)
 
-    def _draft(self, situation: Situation, generator: torch.Generator | None, settings: TwinSettings) -> _Draft:
+    def _draft(self, situation: Features, generator: torch.Generator | None, settings: TwinSettings) -> _Draft:
         state, groups, features, users = situation.state, situation.groups, situation.features, settings.vehicles.users
         high, high_log_prob = squash(
             high_level_gaussian(self.high(features, groups)[0][0], situation, settings), generator
@@ -97,7 +97,7 @@ class HierarchicalPolicy(BeamPolicy):
         own_share = groups.sides @ torch.stack([beta, 1 - beta], dim=-1)[..., None]
         outputs, hidden = self.low_beams(torch.cat([features, 2 * own_share - 1], dim=-1), groups)
         weights, beam_log_prob = squash((outputs[0, ..., 0], outputs[0, ..., 1]), generator)
-        forecast = Forecast.of(outputs[0, :, :users, 3:], situation.goes_on, settings)
+        forecast = DelayForecast.of(outputs[0, :, :users, 3:], situation.not_done, settings)
         objective = Objective(state, self.multipliers, replace(forecast, weights=forecast.weights.detach()), settings)
         leader = self._leader(situation, objective)
         beta, phases = self._surfaces(situation, beta, weights, leader, outputs[0, ..., 2].tanh(), settings)
@@ -108,24 +108,24 @@ class HierarchicalPolicy(BeamPolicy):
         logits, power_log_prob = squash((outputs[:, :users, 0], outputs[:, :users, 1]), generator)
         lean, focus_spread, *levels, level_spread = over_users(outputs[..., 2:], situation).T[..., None]
         level, level_log_prob = squash((torch.stack(levels) + LEVEL_PRIOR, level_spread), generator)
-        power_w = torch.stack([shares_without_crumbs(logits, state.active_users), leader]) * to_total_w(level, settings)
+        power_w = torch.stack([sparse_shares(logits, state.active_users), leader]) * to_total_w(level, settings)
         options = Action(move_m, beta, phases, power_w)
         low = [beam_log_prob, power_log_prob, *level_log_prob[: settings.radio.power_control]]
         return _Draft(options, reception, forecast, objective, (lean, focus_spread), high_log_prob, low)
 
     @torch.no_grad()
-    def _leader(self, situation: Situation, objective: Objective) -> Tensor:
+    def _leader(self, situation: Features, objective: Objective) -> Tensor:
         """1 for the user who would gain the most from having everything: [batch, users]."""
         state, snrs, settings = situation.state, situation.best_snrs, objective.settings
         if self.frozen in ("phases", "surface"):
             phases = situation.given_phases
-            snrs = receive(state, torch.full_like(situation.goes_on, 0.5), phases, settings).snrs
+            snrs = receive(state, torch.full_like(situation.not_done, 0.5), phases, settings).snrs
         all_or_nothing = constant((((1.0,),), ((0.0,),)), snrs.device)
         everything, nothing = objective.user_values(Reception(snrs), all_or_nothing, apart=True)
         return only_the_best(everything - nothing, state.active_users)
 
     def _surfaces(
-        self, situation: Situation, beta: Tensor, weights: Tensor, leader: Tensor, own: Tensor, settings: TwinSettings
+        self, situation: Features, beta: Tensor, weights: Tensor, leader: Tensor, own: Tensor, settings: TwinSettings
     ) -> tuple[Tensor, Tensor | None]:
         """Both options' beta and phases. When focusing, `own` holds the leader's pull on beta and the nulling."""
         state, users = situation.state, settings.vehicles.users

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from agents.networks.features import AFTER_FEATURES, LUCK, STEADY_FEATURES, Situation
+from agents.networks.features import AFTER_FEATURES, LUCK, STEADY_FEATURES, Features
 from agents.networks.layers import CarNetwork, Groups
 from agents.networks.places import probe_weights
-from agents.optimiser.objective import FORECAST_TERMS, Forecast
+from agents.optimiser.objective import FORECAST_TERMS, DelayForecast
 from agents.training.learner import VALUE_SCALE
 from agents.training.multipliers import unit_prices
 from startwin_core.tensors import mean_over_active
@@ -18,21 +18,21 @@ from twin.settings import TwinSettings
 
 
 @dataclass(frozen=True)
-class Aftermath:
+class PostDecisionState:
     """Where a slot leaves the UAV: the critics' input."""
 
     features: Tensor
     groups: Groups
-    goes_on: Tensor
+    not_done: Tensor
 
 
 @dataclass(frozen=True)
-class Worth:
+class PostDecisionValue:
     """W_1 and W_2 for one place of the UAV: a level, less the price of the delay that each backlog will cause."""
 
     level: Tensor
     """[2, batch]."""
-    forecast: Forecast
+    forecast: DelayForecast
     active: Tensor
 
     def with_backlog(self, backlog: Tensor, multipliers: Tensor, settings: TwinSettings) -> Tensor:
@@ -45,17 +45,17 @@ class Worth:
 class Critics(nn.Module):
     def __init__(self, width: int, generator: torch.Generator) -> None:
         super().__init__()
-        self.luck_network = CarNetwork(LUCK.stop - LUCK.start, width, 1, 1, generator)
+        self.control_variate_network = CarNetwork(LUCK.stop - LUCK.start, width, 1, 1, generator)
         self.network = CarNetwork(AFTER_FEATURES, width, 2, 1 + FORECAST_TERMS, generator, copies=2)
 
-    def forward(self, after: Aftermath, settings: TwinSettings) -> Worth:
+    def forward(self, after: PostDecisionState, settings: TwinSettings) -> PostDecisionValue:
         """Zero after the last slot, where eq. 57 would bootstrap."""
         users = settings.vehicles.users
         outputs, active = self.network(after.features, after.groups)[0][:, :, :users], after.groups.users[:, :users, 0]
-        level = VALUE_SCALE / settings.episode.slot_units * after.goes_on * mean_over_active(outputs[..., 0], active)
-        return Worth(level, Forecast.of(outputs[..., 1:], after.goes_on, settings), active)
+        level = VALUE_SCALE / settings.episode.slot_units * after.not_done * mean_over_active(outputs[..., 0], active)
+        return PostDecisionValue(level, DelayForecast.of(outputs[..., 1:], after.not_done, settings), active)
 
-    def luck(self, situation: Situation) -> Tensor:
+    def luck(self, situation: Features) -> Tensor:
         """The part of a slot's reward that the direct links explain: [batch].
 
         No action changes those links, so leaving this part out of W changes no gradient of the actors. It removes most
@@ -63,14 +63,16 @@ class Critics(nn.Module):
         """
         state = situation.state
         groups = Groups.of(torch.ones_like(state.active), state.active, state.queue.shape[-1])
-        each = self.luck_network(situation.features[..., LUCK], groups)[0][0, ..., 0]
+        each = self.control_variate_network(situation.features[..., LUCK], groups)[0][0, ..., 0]
         return VALUE_SCALE * mean_over_active(each, groups.users[..., 0])
 
 
-def aftermath(situation: Situation, move_m: Tensor, settings: TwinSettings) -> tuple[Aftermath, Tensor]:
+def post_decision_state(
+    situation: Features, move_m: Tensor, settings: TwinSettings
+) -> tuple[PostDecisionState, Tensor]:
     """Where a move leads, and its energy. Both are differentiable in the move."""
     move_m, outlook = limit_move(move_m, settings.max_move_m), situation.outlook
     weights = probe_weights(move_m, settings)
     room = (weights * outlook.room).sum(dim=-1, keepdim=True) / weights[:, 1:].sum(dim=-1, keepdim=True)
     features = torch.cat([situation.features[..., :STEADY_FEATURES], outlook.at(weights)], dim=-1)
-    return Aftermath(features, situation.groups, situation.goes_on), flight_energy_j(move_m * room, settings)
+    return PostDecisionState(features, situation.groups, situation.not_done), flight_energy_j(move_m * room, settings)

@@ -13,13 +13,13 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor, nn
 
-from agents.hcsac.critics import Aftermath, Critics, Worth, aftermath
+from agents.hcsac.critics import Critics, PostDecisionState, PostDecisionValue, post_decision_state
 from agents.networks.actors import BeamPolicy, Decision
-from agents.networks.features import Situation
-from agents.optimiser.objective import Forecast, Objective
+from agents.networks.features import Features
+from agents.optimiser.objective import DelayForecast, Objective
 from agents.optimiser.smoothing import smooth_indicator
 from agents.training.graphs import Graphed
-from agents.training.learner import Descent, Learner, Setup, Temperatures, follow, frozen_copy
+from agents.training.learner import Learner, Optimiser, Setup, Temperatures, frozen_copy, polyak_update
 from agents.training.multipliers import Multipliers, penalty, relative_errors
 from startwin_core.tensors import map_tensors, mean_over_active
 from twin.control.action import Action
@@ -43,9 +43,9 @@ OPTIMISM = 10.0
 class Sample:
     """A slot's situation and what the slot before it left. No action is stored: the update makes a fresh one."""
 
-    before: Aftermath
+    before: PostDecisionState
     backlog: Tensor
-    situation: Situation
+    situation: Features
     truth: SlotState | None
     """The true channels, where the estimates differ. They score the action and never reach the actors."""
 
@@ -54,7 +54,7 @@ class HcSac(Learner):
     """Twin critics with targets, a tuned temperature for each level, and three constraint multipliers."""
 
     policy: BeamPolicy
-    vital_names = ("critic_loss", "actor_loss", "high_temperature", "low_temperature")
+    diagnostic_names = ("critic_loss", "actor_loss", "high_temperature", "low_temperature")
 
     def __init__(self, policy: BeamPolicy, setup: Setup) -> None:
         super().__init__(setup)
@@ -62,26 +62,26 @@ class HcSac(Learner):
         self.policy, self._reward = policy, setup.reward
         self._critics = Critics(learner.width // 2, self.initialiser).to(device)
         self._targets = frozen_copy(self._critics)
-        self._actor_descent = Descent(policy, learner.learning_rate)
-        self._critic_descent = Descent(self._critics, learner.learning_rate)
+        self._actor_optimiser = Optimiser(policy, learner.learning_rate)
+        self._critic_optimiser = Optimiser(self._critics, learner.learning_rate)
         self._temperatures = Temperatures([learner.high_entropy, learner.low_entropy], device)
         self._multipliers = Multipliers(learner.max_multiplier)
         self._keeps_truth = any(scenario.radio.hides_truth for scenario in setup.scenarios)
         self._try_out = Graphed(self._sample_action, self.generator)
-        self._before: tuple[Aftermath, Tensor] | None = None
+        self._before: tuple[PostDecisionState, Tensor] | None = None
 
-    def _sample_action(self, seen: Situation, settings: TwinSettings) -> tuple[Action, Aftermath]:
+    def _sample_action(self, seen: Features, settings: TwinSettings) -> tuple[Action, PostDecisionState]:
         action = self.policy.decide(seen, self.generator, settings).choice.action
-        return action, aftermath(seen, action.move_m, settings)[0]
+        return action, post_decision_state(seen, action.move_m, settings)[0]
 
-    def explore(self, seen: Situation, settings: TwinSettings) -> Action:
+    def explore(self, seen: Features, settings: TwinSettings) -> Action:
         action, self._after = self._try_out(seen, settings=settings)
         return action
 
-    def remember(self, seen: Situation, step: Step, next_seen: Situation | None, settings: TwinSettings) -> None:
+    def remember(self, seen: Features, step: Step, next_seen: Features | None, settings: TwinSettings) -> None:
         after, backlog = self._after, step.service.backlog
         # Nothing leads to the first slot.
-        before, left = self._before or (replace(after, goes_on=0 * after.goes_on), backlog)
+        before, left = self._before or (replace(after, not_done=0 * after.not_done), backlog)
         self.replay.add(Sample(before, left, seen, step.truth.state if self._keeps_truth else None), settings)
         self._before = (after, backlog) if next_seen else None
 
@@ -96,8 +96,8 @@ class HcSac(Learner):
         options, chances = decision.choice.options, decision.choice.chances
         reception = receive(state, options.beta, options.phases, settings) if batch.truth else decision.reception
         service = share_out(reception, options.power_w / settings.radio.power_w, state.queue, settings)
-        after, energy_j = aftermath(situation, options.move_m, settings)
-        worth: Worth = self._targets(after, settings)
+        after, energy_j = post_decision_state(situation, options.move_m, settings)
+        worth: PostDecisionValue = self._targets(after, settings)
         forecast = replace(worth.forecast, weights=self.learner.discount * worth.forecast.weights.detach().mean(dim=0))
 
         def value(service: Service, indicator: Indicator = reaches) -> Tensor:
@@ -117,8 +117,8 @@ class HcSac(Learner):
             target = target + entropy  # Eq. 57.
         estimates = self._critics(batch.before, settings).with_backlog(batch.backlog, multipliers, settings)
         errors = estimates + self._critics.luck(situation) - target
-        critic_loss = (errors * batch.before.goes_on).square().mean()  # Eq. 58.
-        self._critic_descent.step(critic_loss, progress)
+        critic_loss = (errors * batch.before.not_done).square().mean()  # Eq. 58.
+        self._critic_optimiser.step(critic_loss, progress)
 
         # Eq. 59. Each option follows the smoothed reward, and the choice between them the exact one.
         attention = LEAST_ATTENTION + (1 - 2 * LEAST_ATTENTION) * chances.detach()
@@ -126,17 +126,19 @@ class HcSac(Learner):
         hope = (
             OPTIMISM
             / settings.episode.slot_units
-            * after.goes_on
+            * after.not_done
             * mean_over_active(after.features[:, :users, -1], state.active_users)
         )
         actor_loss = -((attention * smooth + (chances - chances.detach()) * exact).sum(dim=0) + entropy + hope).mean()
-        self._actor_descent.step(actor_loss + _forecast_loss(decision, forecast, state, settings), progress)
+        self._actor_optimiser.step(actor_loss + _forecast_loss(decision, forecast, state, settings), progress)
         self._temperatures.tune(decision.log_probs, progress)
-        follow(self._targets, self._critics, self.learner.target_rate)
+        polyak_update(self._targets, self._critics, self.learner.target_rate)
         return torch.stack([critic_loss.detach(), actor_loss.detach(), *temperatures])
 
 
-def _forecast_loss(decision: Decision, critics: Forecast, state: SlotState, settings: TwinSettings) -> Tensor | float:
+def _forecast_loss(
+    decision: Decision, critics: DelayForecast, state: SlotState, settings: TwinSettings
+) -> Tensor | float:
     """How far the actor's forecast is from the critics', for the whole of each queue and for a part of it."""
     if decision.forecast is None:
         return 0.0

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from agents.networks.features import Situation, digest
+from agents.networks.features import Features, features_of
 from agents.networks.places import PLACE_FEATURES, PROBES
-from agents.optimiser.objective import Forecast
+from agents.optimiser.objective import DelayForecast
 from agents.policy import Policy
 from startwin_core.tensors import constant
 from twin.control.action import Action
@@ -34,22 +34,22 @@ class Decision:
     """[batch, 2]: the mean log density of a high-level output, and of a low-level one."""
     reception: Reception
     """What the options deliver by the estimated channels."""
-    forecast: Forecast | None = None
+    forecast: DelayForecast | None = None
 
 
 class BeamPolicy(Policy):
-    def perceive(self, observation: Observation, scene: Scene, rngs: Sequence[np.random.Generator]) -> Situation:
-        return digest(observation, scene)
+    def perceive(self, observation: Observation, scene: Scene, rngs: Sequence[np.random.Generator]) -> Features:
+        return features_of(observation, scene)
 
-    def act(self, seen: Situation, settings: TwinSettings) -> Action:
+    def act(self, seen: Features, settings: TwinSettings) -> Action:
         return self.decide(seen, None, settings).choice.action
 
     @abstractmethod
-    def decide(self, situation: Situation, generator: torch.Generator | None, settings: TwinSettings) -> Decision:
+    def decide(self, situation: Features, generator: torch.Generator | None, settings: TwinSettings) -> Decision:
         """Sample with `generator`, or act deterministically without one."""
 
 
-def high_level_gaussian(outputs: Tensor, situation: Situation, settings: TwinSettings) -> tuple[Tensor, Tensor]:
+def high_level_gaussian(outputs: Tensor, situation: Features, settings: TwinSettings) -> tuple[Tensor, Tensor]:
     """Means and spreads, [batch, 3] each, of the move and beta, from outputs [batch, cars, HIGH_OUTPUTS].
 
     The network says what each car's link is worth, and each probe is scored by what would change there. So the move
@@ -70,14 +70,14 @@ def high_level_gaussian(outputs: Tensor, situation: Situation, settings: TwinSet
     return mean, torch.stack([move_spread, move_spread, beta_spread], dim=-1)
 
 
-def low_level_mask(situation: Situation, settings: TwinSettings) -> Tensor:
+def low_level_mask(situation: Features, settings: TwinSettings) -> Tensor:
     """Which of the beam weights, power logits, focus and total power belong to a seated car."""
     users = situation.state.active_users
     anyone = users.any(dim=-1, keepdim=True).expand(-1, 1 + settings.radio.power_control)
     return torch.cat([situation.state.active, users, anyone], dim=-1)
 
 
-def over_users(values: Tensor, situation: Situation) -> Tensor:
+def over_users(values: Tensor, situation: Features) -> Tensor:
     """The mean of [batch, cars, outputs] over the seated users."""
     users = situation.groups.users
     return (values * users).sum(dim=1) / users.sum(dim=1).clamp(min=1)

@@ -12,7 +12,7 @@ from agents.networks.actors import (
     low_level_mask,
     over_users,
 )
-from agents.networks.features import INPUTS, Situation
+from agents.networks.features import INPUTS, Features
 from agents.networks.layers import CarNetwork
 from agents.policy import squash
 from startwin_core.tensors import constant, mean_over_active
@@ -29,7 +29,7 @@ class FlatPolicy(BeamPolicy):
         super().__init__()
         self.network = CarNetwork(INPUTS, width, 3, HIGH_OUTPUTS + 8, generator)
 
-    def gaussian(self, situation: Situation, settings: TwinSettings) -> tuple[Tensor, Tensor]:
+    def gaussian(self, situation: Features, settings: TwinSettings) -> tuple[Tensor, Tensor]:
         """Means and spreads of the beam action's outputs, before squashing."""
         outputs = self.network(situation.features, situation.groups)[0][0]
         high, beams, power, pooled = outputs.split([HIGH_OUTPUTS, 2, 2, 4], dim=-1)
@@ -40,17 +40,17 @@ class FlatPolicy(BeamPolicy):
         return mean, spread
 
     def sample(
-        self, situation: Situation, generator: torch.Generator | None, settings: TwinSettings
+        self, situation: Features, generator: torch.Generator | None, settings: TwinSettings
     ) -> tuple[Tensor, Tensor]:
         """Squashed outputs, and the two levels' mean log densities."""
         outputs, log_prob = squash(self.gaussian(situation, settings), generator)
         low_log_prob = mean_over_active(log_prob[:, 3:], low_level_mask(situation, settings))
         return outputs, torch.stack([log_prob[:, :3].mean(dim=-1), low_log_prob], dim=-1)
 
-    def to_action(self, situation: Situation, outputs: Tensor, settings: TwinSettings) -> Action:
+    def to_action(self, situation: Features, outputs: Tensor, settings: TwinSettings) -> Action:
         return from_beams(situation.state, situation.bearings, outputs, settings).action
 
-    def decide(self, situation: Situation, generator: torch.Generator | None, settings: TwinSettings) -> Decision:
+    def decide(self, situation: Features, generator: torch.Generator | None, settings: TwinSettings) -> Decision:
         outputs, log_probs = self.sample(situation, generator, settings)
         choice = from_beams(situation.state, situation.bearings, outputs, settings)
         return Decision(

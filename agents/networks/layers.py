@@ -49,9 +49,9 @@ class Exchange(nn.Module):
         self.context = Linear(copies, 4 * width, width, generator, gain=0.5)
 
     def forward(self, hidden: Tensor, groups: Groups) -> Tensor:
-        reflect, transmit, spies = (groups.means @ hidden).unbind(dim=-2)
+        reflect, transmit, eavesdroppers = (groups.means @ hidden).unbind(dim=-2)
         top = (hidden * groups.users).max(dim=-2).values
-        context = torch.cat([reflect, transmit, spies, top, transmit, reflect, spies, top], dim=-1)
+        context = torch.cat([reflect, transmit, eavesdroppers, top, transmit, reflect, eavesdroppers, top], dim=-1)
         return hidden + (self.own(hidden) + groups.sides @ self.context(context.unflatten(-1, (2, -1)))).relu()
 
 

@@ -27,7 +27,7 @@ LENGTH_SCALE_M = 200.0
 
 
 @dataclass(frozen=True)
-class Outlook:
+class Probes:
     places: Tensor
     """[batch, probes, cars, PLACE_FEATURES]: each car's mean link from each probe."""
     room: Tensor
@@ -44,7 +44,7 @@ def probe_weights(move_m: Tensor, settings: TwinSettings) -> Tensor:
     return (offsets.square().sum(dim=-1) / (-2 * PROBE_BLUR**2)).softmax(dim=-1)
 
 
-def look_around(uav_xyz_m: Tensor, car_xyz_m: Tensor, state: SlotState, scene: Scene) -> tuple[Outlook, list[Tensor]]:
+def look_around(uav_xyz_m: Tensor, car_xyz_m: Tensor, state: SlotState, scene: Scene) -> tuple[Probes, list[Tensor]]:
     """The outlook, and three features of each car's direct link.
 
     A street corner is a local optimum, so each probe also tells of the best capacity within a few seconds' flight.
@@ -75,5 +75,5 @@ def look_around(uav_xyz_m: Tensor, car_xyz_m: Tensor, state: SlotState, scene: S
         ahead.feeder[:, :count, None] * ahead.air[:, :count],
         prospect[..., None] / 4,
     ]
-    outlook = Outlook(stack_features(places) * state.active[:, None, :, None], length(probes - uav_xyz_m) / reach_m)
+    outlook = Probes(stack_features(places) * state.active[:, None, :, None], length(probes - uav_xyz_m) / reach_m)
     return outlook, [log_snr(gain.direct * power), blocked.direct, distance.direct / LENGTH_SCALE_M]

@@ -20,19 +20,19 @@ POWER_PRICES = tuple(torch.logspace(-1, 4, 26).tolist())
 SAFETY = 1.0005
 """A goal's share is rounded up by this factor, and by more where the channels are only estimates."""
 FORECAST_TERMS = 3
-Waiting = Callable[[Tensor], Tensor]
+FutureDelay = Callable[[Tensor], Tensor]
 """From the delay that each user's backlog holds, to the delay that it will cause over all later slots."""
 
 
-def drift(state: SlotState, slots_left: int, weight: float, settings: TwinSettings) -> Waiting:
+def drift(state: SlotState, slots_left: int, weight: float, settings: TwinSettings) -> FutureDelay:
     """Lyapunov's drift: a backlog costs its delay in each slot that it lasts, and a long one is likely to last long."""
     least_slots = max(1, 1 / settings.episode.slot_units) + weight * delay_slots(state.queue, settings.service)
     return lambda delay: delay * least_slots.add(delay, alpha=weight).clamp(max=slots_left)
 
 
 @dataclass(frozen=True)
-class Forecast:
-    """A learned `Waiting`. It grows with the backlog, at a rate that may fall or rise."""
+class DelayForecast:
+    """A learned `FutureDelay`. It grows with the backlog, at a rate that may fall or rise."""
 
     weights: Tensor
     """[..., users, FORECAST_TERMS], never negative."""
@@ -40,10 +40,10 @@ class Forecast:
     """The terms are functions of the delay in units of `episode.planning_s`."""
 
     @classmethod
-    def of(cls, outputs: Tensor, goes_on: Tensor, settings: TwinSettings) -> "Forecast":
+    def of(cls, outputs: Tensor, not_done: Tensor, settings: TwinSettings) -> "DelayForecast":
         """From a network's outputs, [..., batch, users, FORECAST_TERMS]. Nothing waits after the last slot."""
         units = settings.episode.slot_units
-        scales = constant((3.0 / units, 4.0 / units**2, 0.2), outputs.device) * goes_on[:, None, None]
+        scales = constant((3.0 / units, 4.0 / units**2, 0.2), outputs.device) * not_done[:, None, None]
         return cls(torch.nn.functional.softplus(3 * outputs) * scales, units)
 
     def __call__(self, delay: Tensor) -> Tensor:
@@ -64,8 +64,8 @@ def goal_shares(reception: Reception, queue: Tensor, settings: TwinSettings) -> 
     goals_bps = fixed_bps.addcmul(bps_a_packet, queue)
 
     def needed(snrs: Tensor, goals_bps: Tensor) -> Tensor:
-        snr, spy_snr = snrs.unbind(dim=-2)
-        return share_needed(goals_bps, snr, secret * spy_snr, settings.radio)
+        snr, eavesdropper_snr = snrs.unbind(dim=-2)
+        return share_needed(goals_bps, snr, secret * eavesdropper_snr, settings.radio)
 
     if reception.turned_snrs is None or reception.dwell is None:
         return needed(reception.snrs, goals_bps)
@@ -79,7 +79,7 @@ class Objective:
     state: SlotState
     multipliers: Tensor
     """[3]: of delay, outage and energy."""
-    waiting: Waiting
+    waiting: FutureDelay
     settings: TwinSettings
 
     @cached_property

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from agents.networks.features import INPUTS, Situation
+from agents.networks.features import INPUTS, Features
 from agents.networks.layers import CarNetwork
 from agents.networks.places import PLACE_FEATURES, probe_weights
 from agents.training.learner import VALUE_SCALE
@@ -15,7 +15,7 @@ from twin.settings import TwinSettings
 ACTION_FEATURES = 7 + PLACE_FEATURES
 
 
-def _pooled(network: CarNetwork, features: Tensor, situation: Situation) -> Tensor:
+def _pooled(network: CarNetwork, features: Tensor, situation: Features) -> Tensor:
     groups = situation.groups
     return VALUE_SCALE * mean_over_active(network(features, groups)[0][..., 0], groups.users[..., 0])
 
@@ -27,7 +27,7 @@ class ActionCritics(nn.Module):
         super().__init__()
         self.network = CarNetwork(INPUTS + ACTION_FEATURES, width, 2, 1, generator, copies)
 
-    def forward(self, situation: Situation, outputs: Tensor, settings: TwinSettings) -> Tensor:
+    def forward(self, situation: Features, outputs: Tensor, settings: TwinSettings) -> Tensor:
         move, beta, beams, logits, focus, level = split_outputs(outputs, settings)
         share, beta = to_shares(logits, situation.state.active_users), to_beta(beta)
         logits, share = nn.functional.pad(torch.stack([logits, share]), (0, settings.vehicles.eavesdroppers))
@@ -45,5 +45,5 @@ class StateCritic(nn.Module):
         super().__init__()
         self.network = CarNetwork(INPUTS, width, 2, 1, generator)
 
-    def forward(self, situation: Situation) -> Tensor:
+    def forward(self, situation: Features) -> Tensor:
         return _pooled(self.network, situation.features, situation)[0]

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from agents.rivals.sac import OffPolicy, Transition
-from agents.training.learner import Setup, follow, frozen_copy
+from agents.training.learner import Setup, frozen_copy, polyak_update
 from twin.settings import TwinSettings
 
 SATURATION_PENALTY = 0.01
@@ -14,7 +14,7 @@ SATURATION_PENALTY = 0.01
 
 
 class Ddpg(OffPolicy):
-    vital_names = ("critic_loss", "actor_loss")
+    diagnostic_names = ("critic_loss", "actor_loss")
 
     def __init__(self, policy: nn.Module, critics: nn.Module, setup: Setup) -> None:
         super().__init__(policy, critics, setup)
@@ -32,6 +32,6 @@ class Ddpg(OffPolicy):
         critic_loss = self.fit_critics(batch, next_value, settings, progress)
         mean, _ = self.policy.gaussian(batch.seen, settings)
         loss = SATURATION_PENALTY * mean.square().mean() - self.critics(batch.seen, mean.tanh(), settings).mean()
-        self.actor_descent.step(loss, progress)
-        follow(self._target_policy, self.policy, self.learner.target_rate)
+        self.actor_optimiser.step(loss, progress)
+        polyak_update(self._target_policy, self.policy, self.learner.target_rate)
         return torch.stack([critic_loss, loss.detach()])

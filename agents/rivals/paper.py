@@ -48,12 +48,12 @@ class RawPolicy(Policy):
 
     def __init__(self, settings: TwinSettings, generator: torch.Generator) -> None:
         super().__init__()
-        self._spy_seats = settings.vehicles.eavesdroppers
+        self._eavesdropper_seats = settings.vehicles.eavesdroppers
         self.high = Perceptron(flat_size(settings), 2 * 3, generator)
         self.low = Perceptron(flat_size(settings) + 3, 2 * (raw_size(settings) - 3), generator)
 
     def perceive(self, observation: Observation, scene: Scene, rngs: Sequence[np.random.Generator]) -> Tensor:
-        return flat_state(observation, scene, self._spy_seats)
+        return flat_state(observation, scene, self._eavesdropper_seats)
 
     def sample(self, seen: Tensor, generator: torch.Generator | None, settings: TwinSettings) -> tuple[Tensor, Tensor]:
         """Squashed outputs, and their joint log density [batch, 1]."""

@@ -6,11 +6,11 @@ import torch
 from torch import Tensor
 
 from agents.networks.actors import low_level_mask
-from agents.networks.features import Situation
+from agents.networks.features import Features
 from agents.networks.flat import FlatPolicy
 from agents.policy import gaussian_log_prob, log_std_of
 from agents.rivals.critics import StateCritic
-from agents.training.learner import Descent, Learner, Setup
+from agents.training.learner import Learner, Optimiser, Setup
 from agents.training.replay import Replay
 from agents.training.stateful import State
 from startwin_core.tensors import map_tensors
@@ -23,7 +23,7 @@ CLIP, GAE_LAMBDA = 0.2, 0.8
 
 @dataclass(frozen=True)
 class Experience:
-    seen: Situation
+    seen: Features
     raw: Tensor
     """The outputs before squashing."""
     log_prob: Tensor
@@ -34,30 +34,30 @@ class Experience:
 class Ppo(Learner):
     policy: FlatPolicy
     on_policy = True
-    vital_names = ("critic_loss", "actor_loss")
+    diagnostic_names = ("critic_loss", "actor_loss")
 
     def __init__(self, policy: FlatPolicy, setup: Setup) -> None:
         super().__init__(setup)
         learner, device = setup.learner, setup.device
         self.policy = policy
         self._critic = StateCritic(learner.width, self.initialiser).to(device)
-        self._actor_descent = Descent(policy, learner.learning_rate)
-        self._critic_descent = Descent(self._critic, 5 * learner.learning_rate)
-        self._slots: list[tuple[Situation, Tensor, Tensor, Tensor]] = []
+        self._actor_optimiser = Optimiser(policy, learner.learning_rate)
+        self._critic_optimiser = Optimiser(self._critic, 5 * learner.learning_rate)
+        self._slots: list[tuple[Features, Tensor, Tensor, Tensor]] = []
         self._rewards: list[Tensor] = []
 
-    def _log_prob(self, seen: Situation, mean: Tensor, spread: Tensor, raw: Tensor, settings: TwinSettings) -> Tensor:
+    def _log_prob(self, seen: Features, mean: Tensor, spread: Tensor, raw: Tensor, settings: TwinSettings) -> Tensor:
         log_std = log_std_of(spread)
         each = gaussian_log_prob((raw - mean) / log_std.exp(), log_std)
         return each[:, :3].sum(dim=-1) + (each[:, 3:] * low_level_mask(seen, settings)).sum(dim=-1)
 
-    def explore(self, seen: Situation, settings: TwinSettings) -> Action:
+    def explore(self, seen: Features, settings: TwinSettings) -> Action:
         mean, spread = self.policy.gaussian(seen, settings)
         raw = mean + log_std_of(spread).exp() * torch.randn(mean.shape, generator=self.generator, device=self.device)
         self._slots.append((seen, raw, self._log_prob(seen, mean, spread, raw, settings), self._critic(seen)))
         return self.policy.to_action(seen, raw.tanh(), settings)
 
-    def remember(self, seen: Situation, step: Step, next_seen: Situation | None, settings: TwinSettings) -> None:
+    def remember(self, seen: Features, step: Step, next_seen: Features | None, settings: TwinSettings) -> None:
         self._rewards.append(step.reward)
         if next_seen is not None:
             return
@@ -80,7 +80,7 @@ class Ppo(Learner):
         log_prob = self._log_prob(batch.seen, *self.policy.gaussian(batch.seen, settings), batch.raw, settings)
         ratio = (log_prob - batch.log_prob).clamp(max=10).exp()
         actor_loss = -torch.minimum(ratio * advantage, ratio.clamp(1 - CLIP, 1 + CLIP) * advantage).mean()
-        self._actor_descent.step(actor_loss, progress)
+        self._actor_optimiser.step(actor_loss, progress)
         critic_loss = (self._critic(batch.seen) - batch.value - batch.advantage).square().mean()
-        self._critic_descent.step(critic_loss, progress)
+        self._critic_optimiser.step(critic_loss, progress)
         return torch.stack([critic_loss, actor_loss]).detach()

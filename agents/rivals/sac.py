@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from agents.training.learner import Descent, Learner, Setup, Temperatures, follow, frozen_copy
+from agents.training.learner import Learner, Optimiser, Setup, Temperatures, frozen_copy, polyak_update
 from twin.control.action import Action
 from twin.environment import Step
 from twin.settings import TwinSettings
@@ -18,7 +18,7 @@ class Transition:
     outputs: Tensor
     reward: Tensor
     next_seen: Any
-    goes_on: Tensor
+    not_done: Tensor
 
 
 class OffPolicy(Learner):
@@ -31,8 +31,8 @@ class OffPolicy(Learner):
         learner, device = setup.learner, setup.device
         self.policy, self.critics = policy, critics.to(device)
         self.targets = frozen_copy(self.critics)
-        self.actor_descent, self.critic_descent = (
-            Descent(module, learner.learning_rate, plain, memory=0.999 if plain else 0.99)
+        self.actor_optimiser, self.critic_optimiser = (
+            Optimiser(module, learner.learning_rate, plain, memory=0.999 if plain else 0.99)
             for module in (policy, self.critics)
         )
 
@@ -47,22 +47,22 @@ class OffPolicy(Learner):
         return self.policy.to_action(seen, self._outputs, settings)
 
     def remember(self, seen: Any, step: Step, next_seen: Any | None, settings: TwinSettings) -> None:
-        goes_on = torch.full_like(step.reward, next_seen is not None)
+        not_done = torch.full_like(step.reward, next_seen is not None)
         next_seen = seen if next_seen is None else next_seen
         self.replay.add(
-            Transition(seen, self._outputs, self.stored_reward(step, settings), next_seen, goes_on), settings
+            Transition(seen, self._outputs, self.stored_reward(step, settings), next_seen, not_done), settings
         )
 
     def fit_critics(self, batch: Transition, next_value: Tensor, settings: TwinSettings, progress: Tensor) -> Tensor:
-        target = batch.reward + self.learner.discount * batch.goes_on * next_value
+        target = batch.reward + self.learner.discount * batch.not_done * next_value
         loss = (self.critics(batch.seen, batch.outputs, settings) - target).square().mean()
-        self.critic_descent.step(loss, progress)
-        follow(self.targets, self.critics, self.learner.target_rate)
+        self.critic_optimiser.step(loss, progress)
+        polyak_update(self.targets, self.critics, self.learner.target_rate)
         return loss.detach()
 
 
 class Sac(OffPolicy):
-    vital_names = ("critic_loss", "actor_loss", "temperature")
+    diagnostic_names = ("critic_loss", "actor_loss", "temperature")
 
     def __init__(self, policy: nn.Module, critics: nn.Module, setup: Setup, plain: bool = False) -> None:
         super().__init__(policy, critics, setup, plain)
@@ -84,6 +84,6 @@ class Sac(OffPolicy):
         self.critics.requires_grad_(False)
         value, log_probs = soft_value(self.critics, batch.seen)
         self.critics.requires_grad_(True)
-        self.actor_descent.step(actor_loss := -value.mean(), progress)
+        self.actor_optimiser.step(actor_loss := -value.mean(), progress)
         self.temperatures.tune(log_probs, progress)
         return torch.stack([critic_loss, actor_loss.detach(), temperatures[-1]])

@@ -44,7 +44,7 @@ class Learner(Stateful, ABC):
     policy: Policy
     on_policy = False
     """If so, its updates wait for the end of each batch of episodes."""
-    vital_names: tuple[str, ...]
+    diagnostic_names: tuple[str, ...]
     """Of the losses and temperatures that `update` returns."""
 
     def __init__(self, setup: Setup) -> None:
@@ -54,7 +54,7 @@ class Learner(Stateful, ABC):
         self.replay: Replay = Replay(setup.learner.replay_slots, self.generator, setup.scenarios)
         # A user's reward may branch on its values, which a graph would not repeat.
         self._update = Graphed(self.update, self.generator, allowed=setup.reward is paper_reward)
-        self._vitals = torch.zeros(0)
+        self._diagnostics = torch.zeros(0)
 
     @abstractmethod
     def explore(self, seen: Any, settings: TwinSettings) -> Action: ...
@@ -69,18 +69,18 @@ class Learner(Stateful, ABC):
 
     def learn(self, progress: float) -> None:
         batch, settings = self.replay.sample(self.learner.batch_size)
-        self._vitals = self._update(batch, torch.full((), progress, device=self.device), settings=settings)
+        self._diagnostics = self._update(batch, torch.full((), progress, device=self.device), settings=settings)
 
-    def take_vitals(self) -> dict[str, float]:
+    def take_diagnostics(self) -> dict[str, float]:
         """Those of the latest update, if there was one since the last call."""
-        vitals, self._vitals = self._vitals.tolist(), self._vitals[:0]
-        return dict(zip(self.vital_names, vitals, strict=False))
+        diagnostics, self._diagnostics = self._diagnostics.tolist(), self._diagnostics[:0]
+        return dict(zip(self.diagnostic_names, diagnostics, strict=False))
 
     def review(self, metrics: Metrics, settings: TwinSettings) -> None:
         """See how the last few episodes went."""
 
 
-class Descent(Stateful):
+class Optimiser(Stateful):
     """Adam on one network, with a short warm-up, a cosine decay and clipped gradients, unless `plain`."""
 
     def __init__(self, module: nn.Module, learning_rate: float, plain: bool = False, memory: float = 0.99) -> None:
@@ -111,14 +111,14 @@ class Temperatures(Stateful):
     ) -> None:
         self._targets = torch.tensor(targets, dtype=torch.float32, device=device)
         self._logs = nn.ParameterList([torch.full_like(self._targets, math.log(initial))])
-        self._descent = Descent(self._logs, rate, plain=True)
+        self._optimiser = Optimiser(self._logs, rate, plain=True)
 
     @property
     def values(self) -> Tensor:
         return self._logs[0].detach().exp()
 
     def tune(self, log_probs: Tensor, progress: Tensor) -> None:
-        self._descent.step(-(self._logs[0] * (log_probs.detach().mean(dim=0) + self._targets)).sum(), progress)
+        self._optimiser.step(-(self._logs[0] * (log_probs.detach().mean(dim=0) + self._targets)).sum(), progress)
         self._logs[0].detach().clamp_(math.log(1e-5), math.log(10))
 
 
@@ -127,6 +127,6 @@ def frozen_copy(module: Module) -> Module:
 
 
 @torch.no_grad()
-def follow(target: nn.Module, online: nn.Module, rate: float) -> None:
+def polyak_update(target: nn.Module, online: nn.Module, rate: float) -> None:
     """Move a target network towards its online one (eq. 64)."""
     torch._foreach_lerp_(list(target.parameters()), list(online.parameters()), rate)

@@ -28,7 +28,7 @@ class Progress:
     updates: int
     training: Metrics
     """The episodes since the last report, played with exploration."""
-    vitals: dict[str, float]
+    diagnostics: dict[str, float]
     """Losses, temperatures and multipliers."""
     validation: Metrics | None
     best: bool
@@ -63,7 +63,7 @@ class Training(Stateful):
             if (due := self.episodes * agent.learner.validations // self.budget) > self._validations:
                 self._validations, (validation, merit) = due, self._validate()
             best, self._best = merit > self._best, max(self._best, merit)
-            yield Progress(self.episodes, self._updates, metrics, self._vitals(), validation, best)
+            yield Progress(self.episodes, self._updates, metrics, self._diagnostics(), validation, best)
 
     def _play(self, twin: Twin) -> Metrics:
         """One batch of episodes, with the updates that fall due."""
@@ -112,7 +112,7 @@ class Training(Stateful):
         metrics = join(results)
         return metrics, float(metrics["reward"].mean() - learner.max_multiplier * worst.clip(min=0).sum())
 
-    def _vitals(self) -> dict[str, float]:
+    def _diagnostics(self) -> dict[str, float]:
         names = [f"multiplier_{name}" for name in self._twins[0].settings.episode_limits]
         multipliers = dict(zip(names, self.agent.policy.multipliers.tolist(), strict=True))
-        return self.agent.take_vitals() | multipliers
+        return self.agent.take_diagnostics() | multipliers

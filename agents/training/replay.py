@@ -14,7 +14,7 @@ MAX_BYTES = 600_000_000
 Item = TypeVar("Item")
 
 
-class _Shelf:
+class _Ring:
     """The newest rows of one scenario."""
 
     def __init__(self, example: list[Tensor], capacity: int, device: torch.device) -> None:
@@ -32,40 +32,40 @@ class Replay(Stateful, Generic[Item]):
     def __init__(self, capacity: int, generator: torch.Generator, scenarios: Sequence[TwinSettings]) -> None:
         self._scenarios, self._generator = list(dict.fromkeys(scenarios)), generator
         self._capacity, self._max_bytes = capacity // len(self._scenarios), MAX_BYTES // len(self._scenarios)
-        self._shelves: dict[int, _Shelf] = {}
+        self._rings: dict[int, _Ring] = {}
         self._samples = 0
 
     @property
     def added(self) -> int:
-        return sum(shelf.added for shelf in self._shelves.values())
+        return sum(ring.added for ring in self._rings.values())
 
     def add(self, item: Item, settings: TwinSettings) -> None:
         """Every tensor of `item` starts with the same batch axis, and all items are nested alike."""
         self._example, leaves, device = item, tensors_in(item), self._generator.device
         count, index = len(leaves[0]), self._scenarios.index(settings)
-        if index not in self._shelves:
+        if index not in self._rings:
             fitting = self._max_bytes // sum(leaf[0].nbytes for leaf in leaves)
-            self._shelves[index] = _Shelf(leaves, max(count, min(self._capacity, fitting)), device)
-        shelf = self._shelves[index]
-        rows = torch.arange(shelf.added, shelf.added + count, device=device) % shelf.capacity
-        for store, leaf in zip(shelf.stores, leaves, strict=True):
+            self._rings[index] = _Ring(leaves, max(count, min(self._capacity, fitting)), device)
+        ring = self._rings[index]
+        rows = torch.arange(ring.added, ring.added + count, device=device) % ring.capacity
+        for store, leaf in zip(ring.stores, leaves, strict=True):
             store.index_copy_(0, rows, leaf)
-        shelf.added += count
+        ring.added += count
 
     def sample(self, count: int) -> tuple[Item, TwinSettings]:
         """A batch, from each scenario in turn."""
-        index = sorted(self._shelves)[self._samples % len(self._shelves)]
-        shelf, generator = self._shelves[index], self._generator
+        index = sorted(self._rings)[self._samples % len(self._rings)]
+        ring, generator = self._rings[index], self._generator
         self._samples += 1
-        rows = torch.randint(shelf.filled, (count,), generator=generator, device=generator.device)
-        stores = iter(shelf.stores)
+        rows = torch.randint(ring.filled, (count,), generator=generator, device=generator.device)
+        stores = iter(ring.stores)
         return map_tensors(lambda _: next(stores).index_select(0, rows), self._example), self._scenarios[index]
 
     def state_dict(self) -> State:
         state = {"samples": torch.tensor(self._samples)}
-        for index, shelf in self._shelves.items():
-            state[f"{index}.counts"] = torch.tensor([shelf.capacity, shelf.added])
-            state |= {f"{index}.{leaf}": store[: shelf.filled] for leaf, store in enumerate(shelf.stores)}
+        for index, ring in self._rings.items():
+            state[f"{index}.counts"] = torch.tensor([ring.capacity, ring.added])
+            state |= {f"{index}.{leaf}": store[: ring.filled] for leaf, store in enumerate(ring.stores)}
         return state
 
     def load_state_dict(self, state: State) -> None:
@@ -74,7 +74,7 @@ class Replay(Stateful, Generic[Item]):
             if own := under(str(index), state):
                 capacity, added = own.pop("counts").tolist()
                 leaves = [own[str(leaf)] for leaf in range(len(own))]
-                shelf = self._shelves[index] = _Shelf(leaves, capacity, self._generator.device)
-                shelf.added = added
-                for store, leaf in zip(shelf.stores, leaves, strict=True):
+                ring = self._rings[index] = _Ring(leaves, capacity, self._generator.device)
+                ring.added = added
+                for store, leaf in zip(ring.stores, leaves, strict=True):
                     store[: len(leaf)] = leaf

@@ -81,7 +81,7 @@ class LiveTraffic:
                 yield self._reader.read(self.sumo.api)[None, None]
 
 
-class Abreast:
+class ParallelLiveTraffic:
     """Several live simulations, one for each episode, stepped together."""
 
     lockstep = True

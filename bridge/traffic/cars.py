@@ -13,24 +13,27 @@ from bridge.episodes import Episode
 from bridge.settings import VehicleSettings
 from sumo_networks.site import in_area
 
-MAY_USE, MAY_SPY = 1, 2
+MAY_USE, MAY_EAVESDROP = 1, 2
 
 
-def car_number(name: str, roles: int = MAY_USE | MAY_SPY) -> int:
+def car_number(name: str, roles: int = MAY_USE | MAY_EAVESDROP) -> int:
     """A positive number for a SUMO vehicle id, whose two lowest bits say which seats the car may take."""
     return (int.from_bytes(hashlib.blake2b(name.encode(), digest_size=7).digest()) + 1) << 2 | roles
 
 
 def roles_of(name: str, kind: str, vehicles: VehicleSettings) -> int:
     """The seats open to a vehicle. One that is picked for a role takes no other."""
-    user_ids, user_types, spy_ids, spy_types = (
+    user_ids, user_types, eavesdropper_ids, eavesdropper_types = (
         any(re.fullmatch(re.escape(pattern).replace(r"\*", ".*"), text) for pattern in patterns)
         for patterns, text in zip(vehicles.picks, (name, kind, name, kind), strict=True)
     )
-    user, spy = user_ids or (user_types and not spy_ids), spy_ids or (spy_types and not user_ids)
-    if user or spy:
-        return MAY_USE * user | MAY_SPY * spy
-    return MAY_USE * (not any(vehicles.picks[:2])) | MAY_SPY * (not any(vehicles.picks[2:]))
+    user, eavesdropper = (
+        user_ids or (user_types and not eavesdropper_ids),
+        eavesdropper_ids or (eavesdropper_types and not user_ids),
+    )
+    if user or eavesdropper:
+        return MAY_USE * user | MAY_EAVESDROP * eavesdropper
+    return MAY_USE * (not any(vehicles.picks[:2])) | MAY_EAVESDROP * (not any(vehicles.picks[2:]))
 
 
 @dataclass(frozen=True)

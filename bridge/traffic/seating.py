@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from bridge.episodes import Episode, stream_keys
 from bridge.settings import VehicleSettings
-from bridge.traffic.cars import MAY_SPY, MAY_USE, Cars
+from bridge.traffic.cars import MAY_EAVESDROP, MAY_USE, Cars
 from startwin_core.gaussians import scramble
 from startwin_core.kernels import compiled
 
@@ -47,7 +47,7 @@ def _draw(numbers: NDArray, taken: NDArray, salt: int, for_user: bool) -> int:
 
     Eavesdroppers come from the other end of the draw, so their number does not change the users.
     """
-    role, flip = (MAY_USE, np.uint64(0)) if for_user else (MAY_SPY, ~np.uint64(0))
+    role, flip = (MAY_USE, np.uint64(0)) if for_user else (MAY_EAVESDROP, ~np.uint64(0))
     found, best = -1, np.uint64(0)
     for car in range(len(numbers)):
         rank = scramble(np.uint64(numbers[car]) + np.uint64(salt)) ^ flip

@@ -4,7 +4,7 @@ import numpy as np
 
 from bridge.episodes import Episode, Split
 from bridge.settings import VehicleSettings
-from bridge.traffic.cars import MAY_SPY, MAY_USE, Cars
+from bridge.traffic.cars import MAY_EAVESDROP, MAY_USE, Cars
 from startwin_core.errors import InputError
 
 MIN_FILL = 0.9
@@ -17,22 +17,24 @@ class Windows:
 
     def __init__(self, run: Cars, vehicles: VehicleSettings, slots: int) -> None:
         self.run, self._slots = run, slots
-        users, spies, either = ((run.number & roles > 0).sum(axis=1) for roles in (MAY_USE, MAY_SPY, MAY_USE | MAY_SPY))
+        users, eavesdroppers, either = (
+            (run.number & roles > 0).sum(axis=1) for roles in (MAY_USE, MAY_EAVESDROP, MAY_USE | MAY_EAVESDROP)
+        )
         seated_users = np.minimum(users, vehicles.users)
-        seated_spies = np.minimum(np.minimum(spies, vehicles.eavesdroppers), either - seated_users)
+        seated_eavesdroppers = np.minimum(np.minimum(eavesdroppers, vehicles.eavesdroppers), either - seated_users)
         count = len(users) // slots
 
         def enough(seated: np.ndarray, seats: int) -> np.ndarray:
             return seated[: count * slots].reshape(count, slots).mean(axis=1) >= MIN_FILL * seats
 
         self._starts = slots * np.flatnonzero(
-            enough(seated_users, vehicles.users) & enough(seated_spies, vehicles.eavesdroppers)
+            enough(seated_users, vehicles.users) & enough(seated_eavesdroppers, vehicles.eavesdroppers)
         )
         self._counts = (
             f"{len(self._starts)} of the traffic's {count} windows of {slots} slots hold enough cars for "
             f"{vehicles.users} users and {vehicles.eavesdroppers} eavesdroppers. The service area has at most "
             f"{either.max(initial=0)} cars at once: {users.max(initial=0)} that may be users, "
-            f"{spies.max(initial=0)} that may be eavesdroppers."
+            f"{eavesdroppers.max(initial=0)} that may be eavesdroppers."
         )
 
     def starts(self, split: Split) -> list[int]:

@@ -40,17 +40,17 @@ def train(
     resume: Annotated[bool, Option("--resume", help="Go on with the run in --out, if there is one.")] = False,
 ) -> None:
     """Train a controller, and keep its best policy by validation."""
-    from startwin.config.scenario import Scenario, parse_range
+    from startwin.config.compose import ConfigRequest, parse_range
 
     begun = (out / "run.json").is_file()
     if begun and not resume:
         raise InputError(f"{out} already exists. Add --resume to go on with it, or choose another name.")
     first, others = (sites[0], sites[1:]) if sites else (None, [])
-    scenario = Scenario(preset, config_file, first, seed, sets or ())
+    request = ConfigRequest(preset, config_file, first, seed, sets or ())
     more = {"agent": agent, "more_sites": others or None, "vary": dict(map(parse_range, vary or ()))}
     if not begun:  # Refuse a mistake before PyTorch loads.
         require_unused(out)
-        scenario.resolve(None, False, **more)
+        request.resolve(None, False, **more)
     from agents.settings import idle_learner_settings
     from startwin.config.refusals import refuse_idle
     from startwin.playing.world import tune_process
@@ -60,11 +60,11 @@ def train(
     from startwin.text.terminal import tell
 
     run = Run.open(out) if begun else None
-    config = scenario.resolve(run.scenario if run else None, begun, **more)
+    config = request.resolve(run.scenario if run else None, begun, **more)
     kind = traffic.value if traffic else run.traffic if run else "recorded"
     if not begun:
         idle = idle_learner_settings(config.agent, lockstep=kind == "live")
-        refuse_idle({key: need for key, need in idle.items() if key in scenario.typed} | config.idle(config.vary))
+        refuse_idle({key: need for key, need in idle.items() if key in request.typed} | config.idle(config.vary))
     tune_process(config, large_batches=config.agent == "hcsac-paper")
     try:
         print_training(training.train(config, out, kind, device or (run.device if run else "cpu"), resume=resume))

@@ -12,8 +12,8 @@ from startwin_core.errors import InputError
 from startwin_core.storage import require_unused
 
 if TYPE_CHECKING:
-    from startwin.config.scenario import Config, Scenario
-    from startwin.playing.controllers import Contender
+    from startwin.config.compose import Config, ConfigRequest
+    from startwin.playing.controllers import NamedController
     from startwin.playing.evaluation import Result
 
 PICTURE_SUFFIXES = (".png", ".pdf", ".svg")
@@ -35,10 +35,10 @@ def evaluate(
     as_json: shared.AsJson = False,
 ) -> None:
     """Measure a controller on test episodes."""
-    from startwin.config.scenario import Scenario
+    from startwin.config.compose import ConfigRequest
 
-    scenario = Scenario(preset, config_file, site, seed, sets or ())
-    contender, config = _prepare(controller, refine, scenario, large_batches=traffic == "recorded")
+    request = ConfigRequest(preset, config_file, site, seed, sets or ())
+    named, config = _prepare(controller, refine, request, large_batches=traffic == "recorded")
     from bridge.live.sumo import Sumo
     from startwin.playing.evaluation import play_test
     from startwin.playing.world import open_world
@@ -52,7 +52,7 @@ def evaluate(
                 f"The site's traffic has {count} test windows. Further episodes reuse them with other seats and fading."
             )
         watchers = [stack.enter_context(slot_log(log, episodes, config, world.scene))] if log else []
-        result = play_test(contender, config, world, episodes, traffic, watchers)
+        result = play_test(named, config, world, episodes, traffic, watchers)
     _print(result, as_json)
 
 
@@ -84,10 +84,10 @@ def run(
         raise InputError("--gui shows live SUMO, so it cannot be used with --traffic recorded.")
     from bridge.gui.overlay import gui_sumo
     from bridge.live.sumo import Sumo
-    from startwin.config.scenario import Scenario
+    from startwin.config.compose import ConfigRequest
 
     sumo = gui_sumo() if gui else Sumo(backend.value)
-    contender, config = _prepare(controller, refine, Scenario(preset, config_file, site, seed, sets or ()), slots)
+    named, config = _prepare(controller, refine, ConfigRequest(preset, config_file, site, seed, sets or ()), slots)
     from startwin.playing.watching import in_window, watch
     from startwin.playing.world import open_world
     from startwin.runs.logs import slot_log
@@ -95,16 +95,16 @@ def run(
     with ExitStack() as stack:
         world = stack.enter_context(open_world(config, sumo=sumo))
         watchers = [stack.enter_context(slot_log(log, 1, config, world.scene))] if log else []
-        show = in_window(sumo, world, contender.label, pace) if gui else lambda view: None
-        showing = watch(contender, config, world, episode, "live" if gui else traffic, show, watchers)
-    _print(showing.result, as_json)
+        show = in_window(sumo, world, named.label, pace) if gui else lambda view: None
+        playback = watch(named, config, world, episode, "live" if gui else traffic, show, watchers)
+    _print(playback.result, as_json)
     if record or picture:
         from startwin.pictures.flight import save_animation, save_flight
 
         if record:
-            save_animation(world.scene.site, showing.views, contender.label, record)
+            save_animation(world.scene.site, playback.views, named.label, record)
         if picture:
-            save_flight(world.scene.site, showing.views[-1], contender.label, picture)
+            save_flight(world.scene.site, playback.views[-1], named.label, picture)
 
 
 def coverage_map(
@@ -122,9 +122,9 @@ def coverage_map(
     """Map received power with and without the surface, and where an eavesdropper would succeed."""
     shared.require_suffix(out, "--out", *PICTURE_SUFFIXES)
     require_unused(out)
-    from startwin.config.scenario import Scenario
+    from startwin.config.compose import ConfigRequest
 
-    contender, config = _prepare(controller, refine, Scenario(preset, config_file, site, seed, sets or ()))
+    named, config = _prepare(controller, refine, ConfigRequest(preset, config_file, site, seed, sets or ()))
     if slot and slot > config.episode.slots:
         raise InputError(
             f"The episode has {config.episode.slots} slots. For slot {slot}, add --set episode.slots={slot}."
@@ -134,26 +134,26 @@ def coverage_map(
     from startwin.playing.world import open_world
 
     with open_world(config) as world:
-        showing = watch(contender, config, world, episode, "recorded", slots=slot)
-    save_coverage(world.scene, showing.last_step, showing.views[-1], contender.label, out)
+        playback = watch(named, config, world, episode, "recorded", slots=slot)
+    save_coverage(world.scene, playback.last_step, playback.views[-1], named.label, out)
     print(out)
 
 
 def _prepare(
-    controller: str, refine: int, scenario: "Scenario", slots: int | None = None, large_batches: bool = False
-) -> tuple["Contender", "Config"]:
+    controller: str, refine: int, request: "ConfigRequest", slots: int | None = None, large_batches: bool = False
+) -> tuple["NamedController", "Config"]:
     if not Path(controller).is_dir():
-        scenario.resolve()  # Refuse a faulty setting before PyTorch loads.
-    from startwin.playing.controllers import Contender
+        request.resolve()  # Refuse a faulty setting before PyTorch loads.
+    from startwin.playing.controllers import NamedController
     from startwin.playing.world import tune_process
     from startwin.text.terminal import tell
 
-    contender = Contender.find(controller, refine)
-    if contender.run and not contender.run.finished:
+    named = NamedController.find(controller, refine)
+    if named.run and not named.run.finished:
         tell(f"The training in {controller} has not finished; this is its best policy so far.")
-    config = contender.configure(scenario, **{"episode.slots": slots})
+    config = named.configure(request, **{"episode.slots": slots})
     tune_process(config, large_batches)
-    return contender, config
+    return named, config
 
 
 def _print(result: "Result", as_json: bool) -> None:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from bridge.episodes import SPLITS, Episode, Split
-from bridge.live.traffic import Abreast
+from bridge.live.traffic import ParallelLiveTraffic
 from bridge.sources import TrafficSources
 from bridge.traffic.cars import Cars, Traffic
 from bridge.traffic.traces import RecordedTraffic
@@ -25,7 +25,7 @@ from startwin_core.errors import InputError
 from sumo_networks.site import BUILT_IN
 from twin.channel.propagation import ChannelLaw
 from twin.control.action import Action, from_raw, raw_size
-from twin.control.beam_action import Bearings, beam_size, from_beams
+from twin.control.beam_action import PathStatistics, beam_size, from_beams
 from twin.control.flat_state import flat_state
 from twin.control.isolation import isolated_observer
 from twin.control.observation import Observation
@@ -39,7 +39,7 @@ TRAINING_RECORDINGS = 256
 MAX_LIVE, MAX_PATHS = 64, 2**26
 
 
-class Arena:
+class EpisodeBatch:
     """Takes the environments' options. docs/extending.md describes them."""
 
     def __init__(
@@ -81,18 +81,20 @@ class Arena:
         bound = np.inf if observation else BOUND
         self.observation_space = gymnasium.spaces.Box(-bound, bound, self._array(self._seen).shape[1:], np.float32)
         self.action_space = gymnasium.spaces.Box(-1, 1, ((raw_size if self._raw else beam_size)(model),), np.float32)
-        self._seen, self._episodes, self._film = None, list[Episode](), None
+        self._seen, self._episodes, self._renderer = None, list[Episode](), None
         if render_mode:
-            from startwin.gym.film import Film
+            from startwin.gym.frames import FrameRenderer
 
-            self._film = Film(world.scene)
+            self._renderer = FrameRenderer(world.scene)
 
     def _live(self, world: World) -> Traffic:
         more = [
             TrafficSources(world.scene.site, self._settings.vehicles, self._settings.episode)
             for _ in range(self._count - 1)
         ]
-        return Abreast([world.sources.live, *(self._resources.enter_context(sources).live for sources in more)])
+        return ParallelLiveTraffic(
+            [world.sources.live, *(self._resources.enter_context(sources).live for sources in more)]
+        )
 
     def _recorded(self, world: World) -> Traffic:
         """Recording is slower than playing, so training cycles through its traffic with fresh seats and fading."""
@@ -113,8 +115,8 @@ class Arena:
             seeds = seeds or rng.integers(2**31, size=self._count).tolist()
             self._episodes = [Episode(self._split, int(seed), 0) for seed in seeds]
         self._seen, self._tally = self._twin.reset(self._episodes), Tally(self._twin.scene)
-        if self._film:
-            self._film.begin(self._seen)
+        if self._renderer:
+            self._renderer.begin(self._seen)
         return self._array(self._seen)
 
     def step(self, outputs: NDArray) -> tuple[NDArray[np.float32], NDArray[np.float64], dict[str, dict[str, NDArray]]]:
@@ -123,8 +125,8 @@ class Arena:
             raise gymnasium.error.ResetNeeded("Call reset: no episode is under way.")
         step = self._twin.step(self._action(outputs, seen))
         self._tally.add(step)
-        if self._film:
-            self._film.add(step)
+        if self._renderer:
+            self._renderer.add(step)
         scores = step.scores
         results = torch.stack([step.reward, scores.mean(scores.delay_slots), scores.mean(scores.outage), step.energy_j])
         rewards, *costs = results.numpy(force=True).astype(float)
@@ -136,7 +138,7 @@ class Arena:
         return self._array(self._seen or seen), rewards, info
 
     def frames(self) -> list[NDArray[np.uint8]] | None:
-        return self._film.frames() if self._film and self._episodes else None
+        return self._renderer.frames() if self._renderer and self._episodes else None
 
     def close(self) -> None:
         self._resources.close()
@@ -150,7 +152,7 @@ class Arena:
         squashed, state = torch.from_numpy(outputs.clip(-1, 1)).to(self._twin.scene.device), seen.state
         if self._raw:
             return from_raw(squashed, state.active_users, self._settings)
-        return from_beams(state, Bearings.of(state.cascaded), squashed, self._settings).action
+        return from_beams(state, PathStatistics.of(state.cascaded), squashed, self._settings).action
 
 
 def _bounded_state(observation: Observation, scene: Scene) -> Tensor:

@@ -9,7 +9,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
-from startwin.gym.batch import Arena
+from startwin.gym.batch import EpisodeBatch
 from startwin_core.errors import InputError
 
 Info = dict[str, Any]
@@ -17,29 +17,29 @@ _METADATA: dict[str, Any] = {"render_modes": ["rgb_array"], "render_fps": 4}
 
 
 class StarTwinEnv(gymnasium.Env):
-    """`reset(seed=s)` plays episode 0 of seed s, and each later `reset()` the next episode. See `Arena` for options."""
+    """`reset(seed=s)` plays episode 0 of seed s, and each later `reset()` the next episode."""
 
     metadata = dict(_METADATA)
 
     def __init__(self, render_mode: str | None = None, **options: Any) -> None:
-        self._arena, self.render_mode = Arena(1, render_mode, **options), render_mode
-        self.observation_space, self.action_space = self._arena.observation_space, self._arena.action_space
+        self._batch, self.render_mode = EpisodeBatch(1, render_mode, **options), render_mode
+        self.observation_space, self.action_space = self._batch.observation_space, self._batch.action_space
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[NDArray, Info]:
         super().reset(seed=seed)
-        return self._arena.reset(None if seed is None else [seed], self.np_random)[0], {}
+        return self._batch.reset(None if seed is None else [seed], self.np_random)[0], {}
 
     def step(self, action: NDArray) -> tuple[NDArray, float, bool, bool, Info]:
-        seen, rewards, info = self._arena.step(np.asarray(action, np.float32)[None])
+        seen, rewards, info = self._batch.step(np.asarray(action, np.float32)[None])
         own = {group: {name: float(values[0]) for name, values in each.items()} for group, each in info.items()}
-        return seen[0], float(rewards[0]), not self._arena.playing, False, own
+        return seen[0], float(rewards[0]), not self._batch.playing, False, own
 
     def render(self) -> Any:
-        frames = self._arena.frames()
+        frames = self._batch.frames()
         return frames and frames[0]
 
     def close(self) -> None:
-        self._arena.close()
+        self._batch.close()
 
 
 class StarTwinVectorEnv(VectorEnv):
@@ -48,10 +48,14 @@ class StarTwinVectorEnv(VectorEnv):
     metadata = _METADATA | {"autoreset_mode": AutoresetMode.NEXT_STEP}
 
     def __init__(self, num_envs: int = 1, render_mode: str | None = None, **options: Any) -> None:
-        self._arena, self.num_envs, self.render_mode = Arena(num_envs, render_mode, **options), num_envs, render_mode
+        self._batch, self.num_envs, self.render_mode = (
+            EpisodeBatch(num_envs, render_mode, **options),
+            num_envs,
+            render_mode,
+        )
         self.single_observation_space, self.single_action_space = (
-            self._arena.observation_space,
-            self._arena.action_space,
+            self._batch.observation_space,
+            self._batch.action_space,
         )
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
@@ -63,14 +67,14 @@ class StarTwinVectorEnv(VectorEnv):
             raise InputError("The environments are reset together, with one seed or with one for each.")
         super().reset(seed=int(seeds[0]) if seeds else None)
         self._ended = False
-        return self._arena.reset(seeds, self.np_random), {}
+        return self._batch.reset(seeds, self.np_random), {}
 
     def step(self, actions: NDArray) -> tuple[NDArray, NDArray, NDArray, NDArray, Info]:
         everyone = np.ones(self.num_envs, bool)
         if self._ended:
             return self.reset()[0], np.zeros(self.num_envs), ~everyone, ~everyone, {}
-        seen, rewards, info = self._arena.step(np.asarray(actions, np.float32))
-        self._ended = not self._arena.playing
+        seen, rewards, info = self._batch.step(np.asarray(actions, np.float32))
+        self._ended = not self._batch.playing
 
         def masked(values: Info) -> Info:
             return values | {f"_{name}": everyone for name in values}
@@ -84,8 +88,8 @@ class StarTwinVectorEnv(VectorEnv):
         )
 
     def render(self) -> Any:
-        frames = self._arena.frames()
+        frames = self._batch.frames()
         return frames and tuple(frames)
 
     def close_extras(self, **_: Any) -> None:
-        self._arena.close()
+        self._batch.close()

@@ -10,8 +10,8 @@ from agents.optimiser.refine import Refined
 from agents.policy import PolicyController
 from agents.settings import FORECASTING_SCHEMES, SCHEME_DEFAULTS
 from bridge.episodes import episode_range
+from startwin.config.compose import Config, ConfigRequest
 from startwin.config.refusals import matching, refuse_idle
-from startwin.config.scenario import Config, Scenario
 from startwin.playing.world import World
 from startwin.runs.folder import Run
 from startwin.text.terminal import tell
@@ -26,7 +26,7 @@ NAMES = FIXED | {"max-weight": MaxWeight, "lyapunov": FlyingBeams}
 
 
 @dataclass(frozen=True)
-class Contender:
+class NamedController:
     """A controller that has been found, but not yet placed in a scene."""
 
     name: str
@@ -34,7 +34,7 @@ class Contender:
     refine: int = 0
 
     @classmethod
-    def find(cls, name: str, refine: int = 0) -> "Contender":
+    def find(cls, name: str, refine: int = 0) -> "NamedController":
         if name in NAMES or ".py:" in name:
             return cls(name, None, refine)
         if Path(name).is_dir():
@@ -49,9 +49,9 @@ class Contender:
     def label(self) -> str:
         return (self.run.config.agent if self.run else self.name) + f" + refine {self.refine}" * bool(self.refine)
 
-    def configure(self, scenario: Scenario, **more: object) -> Config:
-        config = scenario.resolve(self.run.scenario if self.run else None, False, **more)
-        refuse_idle(idle_in_play(scenario.typed, config, self.run.config.agent if self.run else self.name, self.refine))
+    def configure(self, request: ConfigRequest, **more: object) -> Config:
+        config = request.resolve(self.run.scenario if self.run else None, False, **more)
+        refuse_idle(idle_in_play(request.typed, config, self.run.config.agent if self.run else self.name, self.refine))
         return config
 
     def make(self, world: World, config: Config, quiet: bool = False) -> Controller:

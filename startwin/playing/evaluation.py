@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from bridge.episodes import episode_range
-from startwin.config.scenario import Config
-from startwin.playing.controllers import Contender
+from startwin.config.compose import Config
+from startwin.playing.controllers import NamedController
 from startwin.playing.world import World
 from startwin.text.terminal import progress
 from startwin_core.errors import InputError
@@ -59,7 +59,7 @@ class Result:
 
 
 def play_test(
-    contender: Contender,
+    named: NamedController,
     config: Config,
     world: World,
     episodes: int,
@@ -69,8 +69,8 @@ def play_test(
 ) -> Result:
     """Play the first test episodes of the configuration's seed."""
     twin, timing = world.twin(traffic), Timing()
-    controller = contender.make(world, config, quiet)
-    with progress(f"Evaluating {contender.label}", episodes * config.episode.slots, quiet) as advance:
+    controller = named.make(world, config, quiet)
+    with progress(f"Evaluating {named.label}", episodes * config.episode.slots, quiet) as advance:
 
         def on_step(step: Step) -> None:
             advance(len(step.energy_j))
@@ -82,4 +82,4 @@ def play_test(
         raise InputError(
             "No car ever entered the service area, so there is nothing to measure. Check the site's roads."
         )
-    return Result(contender.label, config, world.scene.site.info.name, twin.traffic.lockstep, metrics, timing)
+    return Result(named.label, config, world.scene.site.info.name, twin.traffic.lockstep, metrics, timing)

@@ -8,8 +8,8 @@ from bridge.episodes import Episode
 from bridge.gui.overlay import Overlay
 from bridge.gui.view import View
 from bridge.live.sumo import Sumo, WindowClosed
-from startwin.config.scenario import Config
-from startwin.playing.controllers import Contender
+from startwin.config.compose import Config
+from startwin.playing.controllers import NamedController
 from startwin.playing.evaluation import Result, Watcher
 from startwin.playing.views import Viewer
 from startwin.playing.world import World
@@ -19,7 +19,7 @@ from twin.environment import Step
 
 
 @dataclass(frozen=True)
-class Showing:
+class Playback:
     result: Result
     views: list[View]
     last_step: Step
@@ -39,7 +39,7 @@ def in_window(sumo: Sumo, world: World, title: str, pace_s: float) -> Callable[[
 
 
 def watch(
-    contender: Contender,
+    named: NamedController,
     config: Config,
     world: World,
     index: int = 0,
@@ -47,12 +47,12 @@ def watch(
     show: Callable[[View], None] = lambda view: None,
     watchers: Sequence[Watcher] = (),
     slots: int | None = None,
-) -> Showing:
+) -> Playback:
     """Play one test episode, or its first `slots`. If the window is closed, the slots played so far are kept."""
     twin, timing, viewer, views = world.twin(traffic), Timing(), Viewer(world.scene), []
-    steps = play(twin, contender.make(world, config), [Episode("test", config.seed, index)], timing)
+    steps = play(twin, named.make(world, config), [Episode("test", config.seed, index)], timing)
     try:
-        with progress(f"Running {contender.label}", slots or config.episode.slots) as advance:
+        with progress(f"Running {named.label}", slots or config.episode.slots) as advance:
             for step in steps:
                 views += viewer(step)
                 for watcher in watchers:
@@ -67,6 +67,6 @@ def watch(
         tell(f"The window was closed after {len(views)} slots. The results cover those.")
     played = config.changed({"episode.slots": len(views)})
     result = Result(
-        contender.label, played, world.scene.site.info.name, twin.traffic.lockstep, viewer.tally.metrics(), timing
+        named.label, played, world.scene.site.info.name, twin.traffic.lockstep, viewer.tally.metrics(), timing
     )
-    return Showing(result, views, step)
+    return Playback(result, views, step)

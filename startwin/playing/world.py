@@ -26,7 +26,7 @@ from twin.service.reward import Reward
 from twin.settings import TwinSettings
 
 if TYPE_CHECKING:
-    from startwin.config.scenario import Config
+    from startwin.config.compose import Config
 
 PATHS_WORTH_THREADS, MAX_THREADS = 4096, 8
 VALIDATIONS_PER_TRACE = 3

@@ -8,11 +8,11 @@ from tempfile import TemporaryDirectory
 
 from plotly.offline import get_plotlyjs
 
-from startwin.config.scenario import Scenario, difference
+from startwin.config.compose import ConfigRequest, difference
 from startwin.pictures.coverage import save_coverage
-from startwin.playing.controllers import FIXED, Contender
+from startwin.playing.controllers import FIXED, NamedController
 from startwin.playing.evaluation import Result, play_test
-from startwin.playing.watching import Showing, watch
+from startwin.playing.watching import Playback, watch
 from startwin.playing.world import open_world, tune_process
 from startwin.report.charts import comparison_chart, learning_chart, limits_chart
 from startwin.report.pages import PAGE_FILE, png_address, write_page
@@ -29,24 +29,24 @@ REPLAY_SLOTS = 300
 def report_run(folder: Path, episodes: int, sets: Sequence[str] = ()) -> Path:
     """Compare the run with the fixed controllers on recorded test episodes, and write its page."""
     run = Run.open(folder)
-    contender = Contender(str(folder), run)
-    config = contender.configure(Scenario(sets=sets))
+    named = NamedController(str(folder), run)
+    config = named.configure(ConfigRequest(sets=sets))
     tune_process(config)
     with open_world(config) as world:
-        rivals = [contender, *map(Contender, reversed(FIXED))]
+        rivals = [named, *map(NamedController, reversed(FIXED))]
         compared = [play_test(rival, config, world, episodes, "recorded") for rival in rivals]
-        showing = watch(contender, config, world, traffic="recorded", slots=min(REPLAY_SLOTS, config.episode.slots))
-    return write_run_page(run, world.scene, compared, showing)
+        playback = watch(named, config, world, traffic="recorded", slots=min(REPLAY_SLOTS, config.episode.slots))
+    return write_run_page(run, world.scene, compared, playback)
 
 
-def write_run_page(run: Run, scene: Scene, compared: Sequence[Result], showing: Showing) -> Path:
+def write_run_page(run: Run, scene: Scene, compared: Sequence[Result], playback: Playback) -> Path:
     """`compared` starts with the run's own result. Under other settings than the run's, the page gets another name."""
     config, own = compared[0].config, run.scenario
     changes = flatten(difference(config.model_dump(mode="json"), own.model_dump(mode="json")))
     tag = hashlib.sha256(json.dumps(changes, sort_keys=True).encode()).hexdigest()[:8]
     page = run.folder / PAGE_FILE
     trained_on = load_site(own.site).info if "site" in changes else scene.site.info
-    replay, frames = replay_chart(scene, showing.views)
+    replay, frames = replay_chart(scene, playback.views)
     charts = {
         "comparison": comparison_chart(compared),
         "replay": replay,
@@ -54,7 +54,7 @@ def write_run_page(run: Run, scene: Scene, compared: Sequence[Result], showing: 
         "limits": limits_chart(run),
     }
     with TemporaryDirectory() as scratch:
-        save_coverage(scene, showing.last_step, showing.views[-1], run.config.agent, Path(scratch) / "maps.png")
+        save_coverage(scene, playback.last_step, playback.views[-1], run.config.agent, Path(scratch) / "maps.png")
         maps = png_address((Path(scratch) / "maps.png").read_bytes())
     settings = flatten(config.model_dump(mode="json", exclude={"site", "more_sites"}))
     return write_page(
@@ -77,7 +77,7 @@ def write_run_page(run: Run, scene: Scene, compared: Sequence[Result], showing: 
         ],
         charts={name: json.loads(chart.to_json()) for name, chart in charts.items()},
         frames=frames,
-        readings=[view.readings for view in showing.views],
+        readings=[view.readings for view in playback.views],
         maps=maps,
         settings=settings | {f"version of {name}": version for name, version in run.versions.items()},
         plotly=get_plotlyjs(),

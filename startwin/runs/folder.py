@@ -10,7 +10,7 @@ from typing import Any, Self
 from agents.policy import Policy
 from agents.schemes import make_policy
 from agents.training.loop import Training
-from startwin.config.scenario import Config
+from startwin.config.compose import Config
 from startwin.runs.checkpoints import save_state, stored_state
 from startwin_core.errors import InputError
 from startwin_core.storage import DamagedError, atomic_path, read_record, remove_drafts, require_unused, write_record

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from startwin.config.scenario import Config
+from startwin.config.compose import Config
 from startwin_core.errors import InputError
 from startwin_core.storage import DRAFT, atomic_path, naming_failures, require_unused
 from twin.environment import Step

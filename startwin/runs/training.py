@@ -13,7 +13,7 @@ from torch.utils.tensorboard import SummaryWriter
 from agents.schemes import make_learner
 from agents.training.learner import Setup
 from agents.training.loop import Progress, Training
-from startwin.config.scenario import Config, beside, difference
+from startwin.config.compose import Config, beside, difference
 from startwin.playing.world import open_world
 from startwin.runs.folder import RUN_FILE, Run
 from startwin.text.terminal import progress
@@ -128,7 +128,7 @@ def _history_row(report: Progress) -> dict[str, Any]:
         "episodes": report.episodes,
         "updates": report.updates,
         "training": _means(report.training),
-        "learner": report.vitals,
+        "learner": report.diagnostics,
     }
     return row | {"validation": _means(report.validation), "best": report.best} if report.validation else row
 

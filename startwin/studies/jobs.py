@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 
-from startwin.playing.controllers import Contender
+from startwin.playing.controllers import NamedController
 from startwin.playing.evaluation import play_test
 from startwin.playing.world import open_world
 from startwin.runs.folder import Run
@@ -57,9 +57,9 @@ def do_job(job: Job, store: Store) -> None:
         run = Run.open(folder)
     for name, evaluation in job.evaluations.items():
         if not store.result_file(name).is_file():
-            contender, config = Contender(job.controller, run, evaluation.refine), evaluation.config
+            named, config = NamedController(job.controller, run, evaluation.refine), evaluation.config
             with open_world(config, job.device) as world:
-                result = play_test(contender, config, world, evaluation.episodes, "recorded", quiet=True)
+                result = play_test(named, config, world, evaluation.episodes, "recorded", quiet=True)
             _require_planned_code(job)
             store.save_result(name, result.metrics, config.episode_limits)
 

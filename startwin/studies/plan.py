@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from agents.settings import SCHEME_DEFAULTS
+from startwin.config.compose import Config, beside, compose, located
 from startwin.config.refusals import Usage, meant_keys, refuse_faults
-from startwin.config.scenario import Config, beside, compose, located
 from startwin.playing.controllers import NAMES, idle_in_play
 from startwin.runs.folder import package_versions
 from startwin.studies.schema import REFERENCE, Study, Variation

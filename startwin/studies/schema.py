@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from startwin.config.scenario import beside, read_toml
+from startwin.config.compose import beside, read_toml
 from startwin.text.tables import METRICS
 from startwin_core.schema import Schema
 from sumo_networks.site import BUILT_IN

@@ -23,7 +23,7 @@ _READS_ITS_FILE = ("rerouter", "variableSpeedSign", "calibrator")
 
 
 @dataclass(frozen=True)
-class Scenario:
+class SumoScenario:
     net: Path
     files: dict[str, list[Path]]
     """Its other inputs, by option."""
@@ -36,7 +36,7 @@ class Scenario:
         return parseTime(self.options.get("end", "-1"))
 
 
-def read_scenario(path: Path) -> Scenario:
+def read_scenario(path: Path) -> SumoScenario:
     """SUMO itself reads the configuration, so every spelling that it accepts works."""
     # Only from the configuration's own folder does SUMO leave its file lists as they were typed.
     saved = run_program("sumo", f"--configuration-file={path.name}", "--save-configuration=stdout", cwd=path.parent)
@@ -51,10 +51,10 @@ def read_scenario(path: Path) -> Scenario:
     nets = files.pop("net-file", [])
     if len(nets) != 1:
         raise InputError(f"{path} must name one net-file.")
-    return Scenario(nets[0], files, options)
+    return SumoScenario(nets[0], files, options)
 
 
-def copy_scenario(scenario: Scenario, net: Path, path: Path) -> None:
+def copy_scenario(scenario: SumoScenario, net: Path, path: Path) -> None:
     """Write a configuration at `path` that runs the scenario on `net`, from copies of its files."""
     path.parent.mkdir()
     copier = _Copier(path.parent)

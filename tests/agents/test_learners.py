@@ -198,7 +198,7 @@ def test_the_papers_multipliers_only_grow():
     _, reports = trained(
         {"agent": "hcsac-paper", "preset": "paper", "learner": BRIEF | {"episodes": 24, "updates": 24}}
     )
-    values = [report.vitals["multiplier_sop"] for report in reports]
+    values = [report.diagnostics["multiplier_sop"] for report in reports]
     assert 0 < values[0] < values[1] < values[2]
 
 
@@ -226,9 +226,9 @@ def test_each_structural_scheme_freezes_its_control():
     assert phases.std() == pytest.approx(2 * torch.pi / 12**0.5, abs=0.05)
 
 
-@pytest.mark.parametrize("spies", [0, 1, 4])
-def test_the_papers_policy_faces_other_numbers_of_eavesdroppers(spies):
-    with open_world(config_of({"vehicles.eavesdroppers": spies})) as world:
+@pytest.mark.parametrize("eavesdroppers", [0, 1, 4])
+def test_the_papers_policy_faces_other_numbers_of_eavesdroppers(eavesdroppers):
+    with open_world(config_of({"vehicles.eavesdroppers": eavesdroppers})) as world:
         metrics = evaluate(
             world.twin("recorded"), untrained("hcsac-paper")(world.scene), episode_range("test", 0, 0, 2)
         )

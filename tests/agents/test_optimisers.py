@@ -13,7 +13,7 @@ from agents.policy import Proposals
 from agents.settings import OptimiserSettings
 from bridge.episodes import episode_range
 from tests.twins import config_of, means_of, steps_of, twin_of
-from twin.control.beam_action import Bearings, _Unit, beam_phases
+from twin.control.beam_action import PathStatistics, _Unit, beam_phases
 from twin.control.controller import evaluate
 from twin.radio.slot import Reception, SlotState, receive
 
@@ -118,9 +118,12 @@ def test_the_beam_action_points_at_users_and_away_from_eavesdroppers():
     settings, state = config_of(PAPER).twin, steps_of(Beams, PAPER, episodes=32)[0].truth.state
     state = replace(state, direct=state.direct * 1e-3)
 
-    def gains(first_user, spies):
-        outputs, beta = torch.tensor([first_user, *[-1.0] * 5, spies, spies]).expand(32, 8), torch.full((32,), 0.5)
-        phases = beam_phases(state, Bearings.of(state.cascaded), beta, outputs, settings)
+    def gains(first_user, eavesdroppers):
+        outputs, beta = (
+            torch.tensor([first_user, *[-1.0] * 5, eavesdroppers, eavesdroppers]).expand(32, 8),
+            torch.full((32,), 0.5),
+        )
+        phases = beam_phases(state, PathStatistics.of(state.cascaded), beta, outputs, settings)
         return (receive(state, beta, phases, settings).snrs[..., 0] / settings.radio.power_over_noise).T
 
     (focused, leak), (_, nulled_leak) = gains(1.0, -1.0), gains(1.0, 0.3)

@@ -49,10 +49,12 @@ def test_unlimited_service_gives_a_mean_delay_of_0_967():
 
 
 @given(snr_db, snr_db, st.floats(0.001, 1))
-def test_secrecy_is_positive_exactly_when_the_user_is_stronger(user_db, spy_db, share):
+def test_secrecy_is_positive_exactly_when_the_user_is_stronger(user_db, eavesdropper_db, share):
     share = torch.tensor(share, dtype=torch.float64)
-    user, spy = (rate_bps(snr_of(round(decibels, 2)), share, 1 - share, RADIO) for decibels in (user_db, spy_db))
-    assert (secrecy_rate_bps(user, spy) > 0) == (round(user_db, 2) > round(spy_db, 2))
+    user, eavesdropper = (
+        rate_bps(snr_of(round(decibels, 2)), share, 1 - share, RADIO) for decibels in (user_db, eavesdropper_db)
+    )
+    assert (secrecy_rate_bps(user, eavesdropper) > 0) == (round(user_db, 2) > round(eavesdropper_db, 2))
 
 
 def test_equal_power_keeps_each_of_six_rates_under_2_6303_mbps():
@@ -89,13 +91,17 @@ def test_phases_round_around_the_circle():
     assert quantise(torch.tensor([2 * math.pi - 0.01, -0.01, 1.5]), 2).tolist() == pytest.approx([0, 0, math.pi / 2])
 
 
-@pytest.mark.parametrize(("spies", "sop"), [(1, 0.245969), (2, 0.314517), (4, 0.387962)])
-def test_rayleigh_secrecy_outage(spies, sop):
-    changes = {"vehicles": {"users": 1, "eavesdroppers": spies}, "surface.elements": 1, "service.min_secrecy_mbps": 10}
+@pytest.mark.parametrize(("eavesdroppers", "sop"), [(1, 0.245969), (2, 0.314517), (4, 0.387962)])
+def test_rayleigh_secrecy_outage(eavesdroppers, sop):
+    changes = {
+        "vehicles": {"users": 1, "eavesdroppers": eavesdroppers},
+        "surface.elements": 1,
+        "service.min_secrecy_mbps": 10,
+    }
     settings, count = config_of(changes).twin, 400_000
-    noise = torch.randn(count, 1 + spies, dtype=torch.complex64, generator=torch.Generator().manual_seed(0))
-    everyone = torch.ones(count, 1 + spies, dtype=torch.bool)
-    direct = noise * (snr_of([10.0] + [0.0] * spies).float() / RADIO.power_over_noise).sqrt()
+    noise = torch.randn(count, 1 + eavesdroppers, dtype=torch.complex64, generator=torch.Generator().manual_seed(0))
+    everyone = torch.ones(count, 1 + eavesdroppers, dtype=torch.bool)
+    direct = noise * (snr_of([10.0] + [0.0] * eavesdroppers).float() / RADIO.power_over_noise).sqrt()
     state = SlotState(direct, 0 * direct[..., None], everyone, everyone, torch.zeros(count, 1))
     rates = receive(state, torch.zeros(count), None, settings).rates_bps(torch.ones(count, 1), RADIO)
     assert score(*rates, state.queue, state.active_users, 0, settings).outage.mean() == pytest.approx(sop, abs=0.003)
@@ -129,8 +135,8 @@ def test_arrivals_are_poisson(mean):
 
 
 @given(snr_db, snr_db, st.floats(0.01, 3), st.sampled_from(["superposition", "orthogonal"]))
-def test_share_needed_inverts_the_secrecy_rate(user_db, spy_db, goal_mbps, access):
-    snrs, radio = (snr_of(user_db), snr_of(spy_db)), RadioSettings(access=access)
+def test_share_needed_inverts_the_secrecy_rate(user_db, eavesdropper_db, goal_mbps, access):
+    snrs, radio = (snr_of(user_db), snr_of(eavesdropper_db)), RadioSettings(access=access)
     needed = share_needed(torch.tensor(goal_mbps * 1e6, dtype=torch.float64), *snrs, radio)
     share = needed.clamp(max=1)
     reached = secrecy_rate_bps(*(rate_bps(snr, share, 1 - share, radio) for snr in snrs)) / 1e6

@@ -94,11 +94,11 @@ def test_time_switching_averages_two_whole_slots(access):
         snr = (state.direct + lit * reflected).abs().square() * 10**12.4
         stronger = (snr[:, None, :6] > snr[:, :6, None]).float()
         others = (stronger @ share[..., None])[..., 0] if access == "noma" else 1 - share
-        user, spy = (
+        user, eavesdropper = (
             1e7 * torch.log2(1 + share * each / (others * each + 1))
             for each in (snr[:, :6], snr[:, 6:].amax(dim=-1, keepdim=True))
         )
-        rate, secrecy = rate + time * user, secrecy + time * (user - spy).relu()
+        rate, secrecy = rate + time * user, secrecy + time * (user - eavesdropper).relu()
     assert torch.allclose(step.service.rate_bps, rate, rtol=1e-3, atol=5)
     assert torch.allclose(step.service.secrecy_bps, secrecy, rtol=1e-3, atol=5)
 

@@ -17,7 +17,7 @@ from twin.settings import TwinSettings
 WEIGHT_RANGE = 2.5
 ALIGNING_ROUNDS, NULLING_ROUNDS = 3, 2
 MAX_NULLING_STEP = 3.0
-CRUMB = 0.024
+LEAST_POWER_SHARE = 0.024
 """As a fraction of an equal share of the power."""
 FAINTEST = 1e-15
 
@@ -52,7 +52,7 @@ def picked(options: Action, index: Tensor) -> Action:
 
 
 @dataclass(frozen=True)
-class Bearings:
+class PathStatistics:
     """What beams need to know of the paths through the surface, found once for a slot."""
 
     strength: Tensor
@@ -96,9 +96,9 @@ def split_outputs(squashed: Tensor, settings: TwinSettings) -> Outputs:
     return Outputs(*squashed.split(_sizes(settings), dim=-1))
 
 
-def shares_without_crumbs(logits: Tensor, active_users: Tensor) -> Tensor:
+def sparse_shares(logits: Tensor, active_users: Tensor) -> Tensor:
     """Eq. 72, but a softmax never reaches 0, and even a crumb of power drowns a near user."""
-    shares = (to_shares(logits, active_users) - CRUMB / logits.shape[-1]).relu()
+    shares = (to_shares(logits, active_users) - LEAST_POWER_SHARE / logits.shape[-1]).relu()
     return shares / shares.sum(dim=-1, keepdim=True).clamp(min=1e-6)
 
 
@@ -108,11 +108,11 @@ def only_the_best(merits: Tensor, active_users: Tensor) -> Tensor:
     return torch.zeros_like(merits).scatter_(-1, best, 1.0) * active_users
 
 
-def from_beams(state: SlotState, bearings: Bearings, squashed: Tensor, settings: TwinSettings) -> Choice:
+def from_beams(state: SlotState, bearings: PathStatistics, squashed: Tensor, settings: TwinSettings) -> Choice:
     """The whole action from [batch, beam_size] outputs. Focusing gives all the power to the largest logit."""
     outputs, active = split_outputs(squashed, settings), state.active_users
     beta = to_beta(outputs.beta[:, 0])
-    shares = torch.stack([shares_without_crumbs(outputs.logits, active), only_the_best(outputs.logits, active)])
+    shares = torch.stack([sparse_shares(outputs.logits, active), only_the_best(outputs.logits, active)])
     phases = beam_phases(state, bearings, beta, outputs.beams, settings)
     power_w = shares * to_total_w(outputs.level, settings)
     options = Action(to_move_m(outputs.move, settings), beta.expand(2, -1), phases.expand(2, *phases.shape), power_w)
@@ -134,7 +134,9 @@ class _Unit(torch.autograd.Function):
         return torch.addcmul(slope, unit * unit, slope.conj_physical(), value=-1).mul_(scale).mul_(0.5)
 
 
-def beam_phases(state: SlotState, bearings: Bearings, beta: Tensor, squashed: Tensor, settings: TwinSettings) -> Tensor:
+def beam_phases(
+    state: SlotState, bearings: PathStatistics, beta: Tensor, squashed: Tensor, settings: TwinSettings
+) -> Tensor:
     """Phases that point at the users and away from the eavesdroppers.
 
     A user's entry of `squashed`, in [-1, 1], weights its beam, which is turned to add to its direct path. An
@@ -145,11 +147,11 @@ def beam_phases(state: SlotState, bearings: Bearings, beta: Tensor, squashed: Te
     sizes = [users, settings.vehicles.eavesdroppers]
     on_side = torch.stack([state.reflect_side, ~state.reflect_side], dim=-2) & state.active.unsqueeze(-2)
     scale = bearings.scale.unsqueeze(-2)
-    (on_side, spies_on_side), (weights, push), (direct, spy_direct), (scale, spy_scale) = (
+    (on_side, eavesdroppers_on_side), (weights, push), (direct, eavesdropper_direct), (scale, eavesdropper_scale) = (
         values.split_with_sizes(sizes, dim=-1)
         for values in (on_side, squashed.unsqueeze(-2), state.direct.unsqueeze(-2) * scale, scale)
     )
-    paths, spy_paths = state.cascaded.split_with_sizes(sizes, dim=-2)
+    paths, eavesdropper_paths = state.cascaded.split_with_sizes(sizes, dim=-2)
     amplitudes = side_amplitudes(beta, settings.surface)
     reach = amplitudes.mean(dim=-1, keepdim=True).clamp(min=1e-3) * elements
 
@@ -162,16 +164,16 @@ def beam_phases(state: SlotState, bearings: Bearings, beta: Tensor, squashed: Te
     conjugate = combine(weights * scale * turns, paths) + 0.01  # The 0.01 gives a side without users a phase.
 
     if settings.vehicles.eavesdroppers:
-        hears = spies_on_side if settings.radio.eavesdropper_side == "own" else state.active[:, None, users:]
-        push = hears * spy_scale * (MAX_NULLING_STEP / 2) * (push + 1)
+        hears = eavesdroppers_on_side if settings.radio.eavesdropper_side == "own" else state.active[:, None, users:]
+        push = hears * eavesdropper_scale * (MAX_NULLING_STEP / 2) * (push + 1)
         for _ in range(NULLING_ROUNDS):
             conjugate = _Unit.apply(conjugate)
             if settings.surface.mode == "mode-switching":
-                sent = combine(amplitudes * conjugate, spy_paths.mH)
+                sent = combine(amplitudes * conjugate, eavesdropper_paths.mH)
             else:
-                sent = amplitudes * combine(conjugate, spy_paths.mH)
+                sent = amplitudes * combine(conjugate, eavesdropper_paths.mH)
             # The conjugate of what each eavesdropper receives, as a share of the most that the side could send it.
-            leak = (spy_direct.conj() + spy_scale * sent) / reach
-            conjugate = conjugate - combine(push * (1 + squared_magnitude(leak)).rsqrt() * leak, spy_paths)
+            leak = (eavesdropper_direct.conj() + eavesdropper_scale * sent) / reach
+            conjugate = conjugate - combine(push * (1 + squared_magnitude(leak)).rsqrt() * leak, eavesdropper_paths)
     real, imaginary = torch.view_as_real(conjugate).movedim(-1, 0).contiguous()
     return torch.atan2(-imaginary, real + 1e-6)

@@ -31,10 +31,10 @@ def flat_size(settings: TwinSettings) -> int:
     return 10 * settings.vehicles.seats + 2 * settings.vehicles.users + 7
 
 
-def flat_state(observation: Observation, scene: Scene, spy_seats: int | None = None) -> Tensor:
+def flat_state(observation: Observation, scene: Scene, eavesdropper_seats: int | None = None) -> Tensor:
     """[episodes, flat_size], each entry of order 1. Its channel features are gains, and the direct paths' phases.
 
-    A network made for `spy_seats` eavesdroppers sees that many: the strongest, or all and some empty seats.
+    A network made for `eavesdropper_seats` eavesdroppers sees that many: the strongest, or all and some empty seats.
     """
     settings, state, half_m = scene.settings, observation.state, scene.site.info.size_m / 2
     direction, beam_gain = state.direct.sgn(), (path_strength(state.cascaded) * settings.surface.elements).square()
@@ -60,10 +60,12 @@ def flat_state(observation: Observation, scene: Scene, spy_seats: int | None = N
         torch.full_like(observation.last_beta, 1 - observation.slot / settings.episode.slots),
     ]
     cars, users = torch.stack([state.active, *of_cars], dim=1) * state.active[:, None], settings.vehicles.users
-    if spy_seats is not None and spy_seats != settings.vehicles.eavesdroppers:
-        spies = torch.nn.functional.pad(cars[..., users:], (0, spy_seats))
-        threat = spies[:, 3:5].amax(dim=1, keepdim=True) + 100 * spies[:, :1]
-        cars = torch.cat([cars[..., :users], spies.take_along_dim(threat.topk(spy_seats).indices, dim=-1)], dim=-1)
+    if eavesdropper_seats is not None and eavesdropper_seats != settings.vehicles.eavesdroppers:
+        eavesdroppers = torch.nn.functional.pad(cars[..., users:], (0, eavesdropper_seats))
+        threat = eavesdroppers[:, 3:5].amax(dim=1, keepdim=True) + 100 * eavesdroppers[:, :1]
+        cars = torch.cat(
+            [cars[..., :users], eavesdroppers.take_along_dim(threat.topk(eavesdropper_seats).indices, dim=-1)], dim=-1
+        )
     return torch.cat([cars.flatten(1), *of_users, torch.stack(of_uav, dim=-1)], dim=-1)
 
 

@@ -42,11 +42,11 @@ def heard_snrs(snrs: Tensor, reflect_side: Tensor, users: int, radio: RadioSetti
     Eq. 28 grows with the SNR, so the strongest eavesdropper of eq. 30 is the one with the largest.
     Shapes: [..., sides, cars] and [..., cars] -> [..., 2, users].
     """
-    own, spies = own_side(snrs, reflect_side).split_with_sizes([users, snrs.shape[-1] - users], dim=-1)
-    if not spies.shape[-1]:
+    own, eavesdroppers = own_side(snrs, reflect_side).split_with_sizes([users, snrs.shape[-1] - users], dim=-1)
+    if not eavesdroppers.shape[-1]:
         strongest = torch.zeros_like(own)
     elif radio.eavesdropper_side == "own":
-        strongest = spies.amax(dim=-1, keepdim=True).expand_as(own)
+        strongest = eavesdroppers.amax(dim=-1, keepdim=True).expand_as(own)
     else:
         strongest = own_side(snrs[..., users:].amax(dim=-1, keepdim=True), reflect_side[..., :users])
     return torch.stack([own, strongest], dim=-2)
@@ -83,15 +83,15 @@ def secrecy_rate_bps(user_rate_bps: Tensor, leak_rate_bps: Tensor) -> Tensor:
     return (user_rate_bps - leak_rate_bps).relu()
 
 
-def share_needed(goal_bps: Tensor, snr: Tensor, spy_snr: Tensor, radio: RadioSettings) -> Tensor:
+def share_needed(goal_bps: Tensor, snr: Tensor, eavesdropper_snr: Tensor, radio: RadioSettings) -> Tensor:
     """The share at which a secrecy rate reaches a goal while others spend the rest: `rate_bps` inverted, at most 2.
 
-    With a `spy_snr` of 0 the goal is a plain rate. Under NOMA less may do. All arguments broadcast.
+    With a `eavesdropper_snr` of 0 the goal is a plain rate. Under NOMA less may do. All arguments broadcast.
     """
     nats = goal_bps * (math.log(2) / radio.bandwidth_hz)
     if radio.access == "orthogonal":
-        need, headroom = nats, snr.log1p() - spy_snr.log1p()
+        need, headroom = nats, snr.log1p() - eavesdropper_snr.log1p()
     else:
         need = nats.clamp(max=20).expm1()
-        headroom = (need * snr + (snr - spy_snr) / (1 + spy_snr)) / (1 + snr)
+        headroom = (need * snr + (snr - eavesdropper_snr) / (1 + eavesdropper_snr)) / (1 + snr)
     return need / torch.maximum(headroom, need / 2 + 1e-12)

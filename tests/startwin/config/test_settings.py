@@ -14,8 +14,8 @@ from agents.policy import PolicyController
 from agents.schemes import make_policy
 from agents.settings import LearnerSettings
 from bridge.episodes import Episode
+from startwin.config.compose import ConfigRequest
 from startwin.config.presets import PRESETS, twin_settings
-from startwin.config.scenario import Scenario
 from startwin.runs.folder import Run
 from startwin_core.trees import flatten
 from tests.release.scenarios import Probe
@@ -112,7 +112,7 @@ def test_the_noise_follows_the_bandwidth_through_every_interface():
         startwin.Settings(radio={"bandwidth_mhz": 100}),
         twin_settings("paper", wide, "intersection", False),
         config_of().changed(wide),
-        Scenario(sets=["radio.bandwidth_mhz=100"]).resolve(config_of({"radio.bandwidth_mhz": 20})),
+        ConfigRequest(sets=["radio.bandwidth_mhz=100"]).resolve(config_of({"radio.bandwidth_mhz": 20})),
     ]
     assert [settings.radio.noise_dbm for settings in following] == [-84] * 4
 
@@ -121,7 +121,8 @@ def test_a_run_remembers_which_values_were_given(tmp_path):
     for given, noise_dbm in (({}, -84), ({"radio.noise_dbm": -94}, -94)):
         folder = Run.create(tmp_path / str(noise_dbm), config_of(given), "recorded", "cpu").folder
         assert (
-            Scenario(sets=["radio.bandwidth_mhz=100"]).resolve(Run.open(folder).scenario).radio.noise_dbm == noise_dbm
+            ConfigRequest(sets=["radio.bandwidth_mhz=100"]).resolve(Run.open(folder).scenario).radio.noise_dbm
+            == noise_dbm
         )
 
 

@@ -148,7 +148,7 @@ def test_a_users_controller_is_run_again_when_what_it_imports_or_reads_changes(c
         ("import torch\ntorch.jit.load('weights')", False),
         ("from numpy import fromfile as weights", False),
         ("from scipy.io import *", False),
-        ("from startwin.playing.controllers import Contender", False),
+        ("from startwin.playing.controllers import NamedController", False),
         ("from pathlib import Path\nPath('flag').exists()", False),
     ],
 )

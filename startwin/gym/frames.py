@@ -11,7 +11,7 @@ from twin.environment import Step
 from twin.scene import Scene
 
 
-class Film:
+class FrameRenderer:
     """Each frame shows the slot that was last played or, before the first, the site and the UAV."""
 
     def __init__(self, scene: Scene) -> None:

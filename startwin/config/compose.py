@@ -103,7 +103,7 @@ def _settled(values: Tree, given: Collection[str], source: str) -> Config:
 
 
 @dataclass(frozen=True)
-class Scenario:
+class ConfigRequest:
     """What the user asked for, before defaults and a run's own scenario are filled in."""
 
     preset: str | None = None
