@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from agents.optimiser.objective import FutureDelay
 from bridge.episodes import Episode
-from startwin_core.tensors import map_tensors
+from startwin_core.tensors import map_tensors, tensor_record
 from twin.control.action import Action
 from twin.control.controller import Controller
 from twin.control.observation import Observation
@@ -22,7 +22,7 @@ from twin.settings import TwinSettings
 Answer = TypeVar("Answer")
 
 
-@dataclass(frozen=True)
+@tensor_record
 class Proposals:
     """What a controller hands to `--refine`."""
 

@@ -1,12 +1,41 @@
-"""Small tools for tensors."""
+"""Small tools for tensors, and for records that hold them."""
 
 from collections.abc import Callable
-from dataclasses import fields, is_dataclass
+from dataclasses import dataclass, fields
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar, dataclass_transform
 
+import optree
 import torch
 from torch import Tensor
+
+_NAMESPACE = "startwin"
+Record = TypeVar("Record")
+
+
+@dataclass_transform(frozen_default=True)
+def tensor_record(cls: type[Record]) -> type[Record]:
+    """A frozen dataclass whose tensors `map_tensors` and `tensors_in` reach."""
+    record: Any = dataclass(frozen=True)(cls)
+    names = [field.name for field in fields(record)]
+    optree.register_pytree_node(
+        record,
+        lambda item: ([getattr(item, name) for name in names], None),
+        lambda _, parts: record(*parts),
+        namespace=_NAMESPACE,
+    )
+    return record
+
+
+def map_tensors(change: Callable[..., Any], *items: Any) -> Any:
+    """Apply `change` to each tensor of a nest of records and tuples, or to the matching tensors of several."""
+    return optree.tree_map(
+        lambda *leaves: change(*leaves) if isinstance(leaves[0], Tensor) else leaves[0], *items, namespace=_NAMESPACE
+    )
+
+
+def tensors_in(item: Any) -> list[Tensor]:
+    return [leaf for leaf in optree.tree_leaves(item, namespace=_NAMESPACE) if isinstance(leaf, Tensor)]
 
 
 @cache
@@ -33,24 +62,6 @@ def length(vectors: Tensor) -> Tensor:
 def mean_over_active(values: Tensor, active: Tensor) -> Tensor:
     """The mean over the last axis where `active`; 0 if nothing is."""
     return (values * active).sum(dim=-1) / active.sum(dim=-1).clamp(min=1)
-
-
-def map_tensors(change: Callable[..., Any], *items: Any) -> Any:
-    """Apply `change` to each tensor of a nest of dataclasses and tuples, or to the matching tensors of several."""
-    if isinstance(first := items[0], Tensor):
-        return change(*items)
-    if isinstance(first, tuple):
-        return tuple(map_tensors(change, *parts) for parts in zip(*items, strict=True))
-    if is_dataclass(first) and not isinstance(first, type):
-        names = (field.name for field in fields(first))
-        return type(first)(*(map_tensors(change, *(getattr(item, name) for item in items)) for name in names))
-    return first
-
-
-def tensors_in(item: Any) -> list[Tensor]:
-    found: list[Tensor] = []
-    map_tensors(found.append, item)
-    return found
 
 
 def stack_features(features: list[Tensor]) -> Tensor:

@@ -1,7 +1,7 @@
 """The twin: traffic, blockage, channels, queues and the UAV, stepped together over a batch of episodes."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from itertools import chain
 from typing import Any
@@ -12,6 +12,7 @@ from torch import Tensor
 from bridge.episodes import Episode
 from bridge.traffic.cars import Cars, Traffic
 from bridge.traffic.seating import Seating
+from startwin_core.tensors import tensor_record
 from twin.channel.fading import Paths, draw_channels, estimate_channels
 from twin.channel.propagation import gain_of
 from twin.control.action import Action, checked, make_feasible
@@ -25,7 +26,7 @@ from twin.scene import Scene
 from twin.service.reward import Scores, score
 
 
-@dataclass(frozen=True)
+@tensor_record
 class Step:
     """All that happened in one slot."""
 

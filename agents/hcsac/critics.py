@@ -11,13 +11,13 @@ from agents.networks.places import probe_weights
 from agents.optimiser.objective import FORECAST_TERMS, DelayForecast
 from agents.training.learner import VALUE_SCALE
 from agents.training.multipliers import unit_prices
-from startwin_core.tensors import mean_over_active
+from startwin_core.tensors import mean_over_active, tensor_record
 from twin.geometry.uav import flight_energy_j, limit_move
 from twin.service.queues import delay_slots
 from twin.settings import TwinSettings
 
 
-@dataclass(frozen=True)
+@tensor_record
 class PostDecisionState:
     """Where a slot leaves the UAV: the critics' input."""
 

@@ -8,7 +8,7 @@ The actors therefore get the slot's exact gradient, and each sample is shaped wi
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
@@ -21,7 +21,7 @@ from agents.optimiser.smoothing import smooth_indicator
 from agents.training.graphs import Graphed
 from agents.training.learner import Learner, Optimiser, Setup, Temperatures, frozen_copy, polyak_update
 from agents.training.multipliers import Multipliers, penalty, relative_errors
-from startwin_core.tensors import map_tensors, mean_over_active
+from startwin_core.tensors import map_tensors, mean_over_active, tensor_record
 from twin.control.action import Action
 from twin.environment import Step
 from twin.radio.slot import Service, SlotState, receive, share_out
@@ -39,7 +39,7 @@ OPTIMISM = 10.0
 """The actor's bonus for the prospect of its next place. The critics know only the places that it has been to."""
 
 
-@dataclass(frozen=True)
+@tensor_record
 class Sample:
     """A slot's situation and what the slot before it left. No action is stored: the update makes a fresh one."""
 

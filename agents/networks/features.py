@@ -1,14 +1,12 @@
 """What the networks see. Every feature belongs to one car, and none depends on a compass direction or a count."""
 
-from dataclasses import dataclass
-
 import torch
 from torch import Tensor
 
 from agents.networks.layers import Groups
 from agents.networks.places import PLACE_FEATURES, Probes, look_around
 from agents.optimiser.objective import goal_shares
-from startwin_core.tensors import length, squared_magnitude, stack_features
+from startwin_core.tensors import length, squared_magnitude, stack_features, tensor_record
 from twin.control.action import LOGIT_SCALE
 from twin.control.beam_action import PathStatistics
 from twin.control.flat_state import log_snr
@@ -25,7 +23,7 @@ LUCK = slice(STEADY_FEATURES - 3, STEADY_FEATURES + 3)
 """The features that no action can change: who is seated, and the direct links."""
 
 
-@dataclass(frozen=True)
+@tensor_record
 class Features:
     """An observation, digested."""
 

@@ -1,14 +1,15 @@
 """Layers that share weights across cars, so one network serves any number of them. Copies run as one product."""
 
 import math
-from dataclasses import dataclass
 from typing import Self
 
 import torch
 from torch import Tensor, nn
 
+from startwin_core.tensors import tensor_record
 
-@dataclass(frozen=True)
+
+@tensor_record
 class Groups:
     """Who is pooled with whom."""
 

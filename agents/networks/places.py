@@ -1,13 +1,12 @@
 """What the links would be like from where the UAV could be in the next slot."""
 
 import math
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from agents.classical.flight_plan import capacity
-from startwin_core.tensors import constant, length, stack_features
+from startwin_core.tensors import constant, length, stack_features, tensor_record
 from twin.channel.fading import panel_normal
 from twin.control.flat_state import log_feeder, log_snr
 from twin.radio.slot import SlotState
@@ -26,7 +25,7 @@ PROBE_BLUR = 0.3
 LENGTH_SCALE_M = 200.0
 
 
-@dataclass(frozen=True)
+@tensor_record
 class Probes:
     places: Tensor
     """[batch, probes, cars, PLACE_FEATURES]: each car's mean link from each probe."""

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from agents.training.multipliers import unit_prices
-from startwin_core.tensors import constant
+from startwin_core.tensors import constant, tensor_record
 from twin.radio.link import share_needed
 from twin.radio.slot import Reception, SlotState, share_out
 from twin.service.queues import delay_slots
@@ -30,7 +30,7 @@ def drift(state: SlotState, slots_left: int, weight: float, settings: TwinSettin
     return lambda delay: delay * least_slots.add(delay, alpha=weight).clamp(max=slots_left)
 
 
-@dataclass(frozen=True)
+@tensor_record
 class DelayForecast:
     """A learned `FutureDelay`. It grows with the backlog, at a rate that may fall or rise."""
 

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.optim.adam import adam
 
 from agents.optimiser.objective import Objective, drift
 from agents.optimiser.smoothing import smooth_indicator
@@ -23,7 +25,15 @@ from twin.radio.slot import receive
 
 SHARPENING = 6.0
 """The smoothed indicators' sharpness grows from 1 to this."""
-MOMENTUM, MEMORY = 0.7, 0.9
+ADAM: dict[str, Any] = {
+    "beta1": 0.7,
+    "beta2": 0.9,
+    "eps": 1e-9,
+    "weight_decay": 0,
+    "amsgrad": False,
+    "maximize": True,
+    "fused": True,
+}
 LEAST_SHARE = 2e-3
 CALIBRATION_ROUNDS, CALIBRATION_STEPS, QUEUE_GAIN, CLOSE_ENOUGH = 7, 10, 120.0, 0.0015
 
@@ -66,7 +76,7 @@ def _climb(starts: Action, objective: Objective, steps: int, step_size: float) -
         return beta.squeeze(-1).sigmoid(), phases.unflatten(-1, (2, -1)) if sizes[1] else None, shares
 
     point = torch.cat(parts, dim=-1)
-    velocity, power = torch.zeros_like(point), torch.zeros_like(point)
+    moments: Any = [torch.zeros_like(point)], [torch.zeros_like(point)], [], [point.new_zeros(())]
     for step in range(steps):
         progress = step / steps
         with torch.enable_grad():
@@ -74,10 +84,8 @@ def _climb(starts: Action, objective: Objective, steps: int, step_size: float) -
             reception = receive(state, beta, phases, settings)
             values = objective.user_values(reception, shares, smooth_indicator(SHARPENING**progress))
             (slope,) = torch.autograd.grad(values.sum(), point)
-        velocity, power = velocity.lerp(slope, 1 - MOMENTUM), power.lerp(slope.square(), 1 - MEMORY)
         rate = step_size * (0.5 + 0.5 * math.cos(math.pi * progress))
-        rate *= math.sqrt(1 - MEMORY ** (step + 1)) / (1 - MOMENTUM ** (step + 1))
-        point = point.detach().addcdiv(velocity, power.sqrt() + 1e-9, value=rate)
+        adam([point := point.detach()], [slope], *moments, lr=rate, **ADAM)
         point[..., -1].clamp_(-POWER_RANGE_DB / 10 * math.log(10), 0)
     beta, phases, shares = unpack(point)
     return Action(starts.move_m, beta, phases, full_w * shares * state.active_users)

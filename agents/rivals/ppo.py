@@ -1,7 +1,5 @@
 """Proximal policy optimisation with a clipped objective and generalised advantage estimation."""
 
-from dataclasses import dataclass
-
 import torch
 from torch import Tensor
 
@@ -13,7 +11,7 @@ from agents.rivals.critics import StateCritic
 from agents.training.learner import Learner, Optimiser, Setup
 from agents.training.replay import Replay
 from agents.training.stateful import State
-from startwin_core.tensors import map_tensors
+from startwin_core.tensors import map_tensors, tensor_record
 from twin.control.action import Action
 from twin.environment import Step
 from twin.settings import TwinSettings
@@ -21,7 +19,7 @@ from twin.settings import TwinSettings
 CLIP, GAE_LAMBDA = 0.2, 0.8
 
 
-@dataclass(frozen=True)
+@tensor_record
 class Experience:
     seen: Features
     raw: Tensor

@@ -1,18 +1,18 @@
 """Standard soft actor-critic (eqs. 57-60 and 64), and the replay of transitions that it shares with DDPG."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from agents.training.learner import Learner, Optimiser, Setup, Temperatures, frozen_copy, polyak_update
+from startwin_core.tensors import tensor_record
 from twin.control.action import Action
 from twin.environment import Step
 from twin.settings import TwinSettings
 
 
-@dataclass(frozen=True)
+@tensor_record
 class Transition:
     seen: Any
     outputs: Tensor

@@ -1,18 +1,17 @@
 """Fading, the panel's phases, and channel estimates (eqs. 10-16)."""
 
 import math
-from dataclasses import dataclass
 from functools import cache
 
 import torch
 from torch import Tensor
 
-from startwin_core.tensors import constant, phasor
+from startwin_core.tensors import constant, phasor, tensor_record
 from twin.channel.propagation import Propagation, Rays
 from twin.settings import TwinSettings
 
 
-@dataclass(frozen=True)
+@tensor_record
 class Links:
     """One tensor for each kind of link, over leading axes of episodes. Cars are users first, then eavesdroppers."""
 
@@ -24,7 +23,7 @@ class Links:
     """Surface to car: [..., cars], or [..., cars, elements] for channels."""
 
 
-@dataclass(frozen=True)
+@tensor_record
 class Scatter:
     """CN(0, 1) draws for a slot."""
 
@@ -34,7 +33,7 @@ class Scatter:
     """[episodes, 1 + cars, elements]: the feeder, then the surface's link to each car."""
 
 
-@dataclass(frozen=True)
+@tensor_record
 class Paths:
     """The links from the BS to each car, from places of the surface to the BS, then from each place to each car."""
 

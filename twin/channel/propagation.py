@@ -2,18 +2,17 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from startwin_core.tensors import constant
+from startwin_core.tensors import constant, tensor_record
 from twin.settings import SPEED_OF_LIGHT_MPS, ChannelSettings, TwinSettings
 
 DIRECT, FEEDER, AIR = 0, 1, 2
 
 
-@dataclass(frozen=True)
+@tensor_record
 class Rays:
     """Links of every kind along one axis: [episodes, links], and a further 3 for places and directions."""
 
@@ -27,7 +26,7 @@ class Rays:
     blocked: Tensor
 
 
-@dataclass(frozen=True)
+@tensor_record
 class Propagation:
     """A law's answer for each ray. Numbers and tensors broadcast."""
 

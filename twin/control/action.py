@@ -1,13 +1,13 @@
 """A controller's decision (eq. 45), and the mappings that make one feasible (eqs. 65-73)."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from startwin_core.errors import InputError
+from startwin_core.tensors import tensor_record
 from twin.channel.propagation import gain_of
 from twin.settings import TwinSettings
 
@@ -16,7 +16,7 @@ LOGIT_SCALE = 3.0
 POWER_RANGE_DB = 30.0
 
 
-@dataclass(frozen=True)
+@tensor_record
 class Action:
     move_m: Tensor
     """[episodes, 2]: the UAV's displacement."""

@@ -1,12 +1,12 @@
 """The beam action: one number a car in place of two phases an element, which no learner masters."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor
 
-from startwin_core.tensors import squared_magnitude
+from startwin_core.tensors import squared_magnitude, tensor_record
 from twin.control.action import Action, to_beta, to_move_m, to_shares, to_total_w
 from twin.control.flat_state import path_strength
 from twin.radio.link import combine
@@ -22,7 +22,7 @@ LEAST_POWER_SHARE = 0.024
 FAINTEST = 1e-15
 
 
-@dataclass(frozen=True)
+@tensor_record
 class Choice:
     """Two ways to spend a slot: sharing the power, or focusing it on one user.
 
@@ -51,7 +51,7 @@ def picked(options: Action, index: Tensor) -> Action:
     return replace(options, beta=options.beta[rows], phases=phases, power_w=options.power_w[rows])
 
 
-@dataclass(frozen=True)
+@tensor_record
 class PathStatistics:
     """What beams need to know of the paths through the surface, found once for a slot."""
 

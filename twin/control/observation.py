@@ -1,12 +1,12 @@
 """What a controller sees, and what is kept from it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import torch
 from torch import Tensor
 
-from startwin_core.tensors import squared_magnitude
+from startwin_core.tensors import squared_magnitude, tensor_record
 from twin.channel.fading import Links, Paths, draw_channels, rician_amplitudes
 from twin.radio.link import cascade
 from twin.radio.slot import SlotState
@@ -15,7 +15,7 @@ from twin.settings import TwinSettings
 MEAN_SIDE_SHARE = 0.5
 
 
-@dataclass(frozen=True)
+@tensor_record
 class Observation:
     """Eq. 44, with what makes it Markov: direct channels, blockage, time and energy.
 

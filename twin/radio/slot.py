@@ -1,19 +1,19 @@
 """One slot's rates for an action (eqs. 24-33). Differentiable in the action."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import torch
 from torch import Tensor
 
-from startwin_core.tensors import squared_magnitude
+from startwin_core.tensors import squared_magnitude, tensor_record
 from twin.radio.link import heard_snrs, others_share, own_side, rate_bps, secrecy_rate_bps, via_surface
 from twin.radio.surface import coefficients
 from twin.service.queues import backlog
 from twin.settings import RadioSettings, TwinSettings
 
 
-@dataclass(frozen=True)
+@tensor_record
 class SlotState:
     """All that an action's result depends on, with true or with estimated channels. An empty seat's channels are 0."""
 
@@ -42,7 +42,7 @@ class SlotState:
         return self.gain_with(self.direct.new_zeros(())).squeeze(-2)
 
 
-@dataclass(frozen=True)
+@tensor_record
 class Reception:
     """What a setting of the surface delivers, before the power is shared out."""
 
@@ -116,7 +116,7 @@ def dwell_of(beta: Tensor, reflect_side: Tensor) -> Tensor:
     return torch.where(reflect_side, beta[..., None], 1 - beta[..., None])
 
 
-@dataclass(frozen=True)
+@tensor_record
 class Service:
     """What each user gets: [..., users]."""
 

@@ -1,12 +1,11 @@
 """The reward and its terms (eqs. 35 and 46-48)."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from startwin_core.tensors import mean_over_active
+from startwin_core.tensors import mean_over_active, tensor_record
 from twin.radio.link import secrecy_rate_bps
 from twin.service.queues import delay_slots
 from twin.settings import TwinSettings
@@ -14,7 +13,7 @@ from twin.settings import TwinSettings
 Indicator = Callable[[Tensor, float], Tensor]
 
 
-@dataclass(frozen=True)
+@tensor_record
 class Scores:
     """What a reward is made of: [..., users] each, but for the energy. Leading axes vary, and broadcast."""
 
