@@ -1,8 +1,8 @@
 """An episode's fading, shadowing, estimation errors and arrivals. No action, batch size or device changes them."""
 
 import math
-from collections.abc import Iterator, Sequence
-from functools import cache, cached_property
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, cached_property, partial
 from itertools import count
 
 import torch
@@ -19,47 +19,51 @@ VALUES_AT_ONCE = 2**15
 
 
 class Draws:
-    """Each iterator gives the next slot's values for every episode, and draws nothing until it is asked."""
+    """Each iterator gives the next slot's values for every episode. Fading is drawn only when it is asked for."""
 
     def __init__(self, episodes: Sequence[Episode], settings: TwinSettings, device: torch.device) -> None:
-        self._episodes, self._settings, self._device = episodes, settings, device
-        self.scatter = self._links("fading")
+        self._keys = keys = partial(_stream_keys, episodes, device)
+        self.scatter = _links(partial(keys, "fading"), settings)
         """The CN(0, 1) parts of eqs. 10-14."""
-        self.estimation_error = self._links("estimation")
+        self.estimation_error = _links(partial(keys, "estimation"), settings)
         """The same for eq. 16."""
-        self.arrivals = self._poisson()
+        self.arrivals = _poisson(keys("arrivals"), settings)
         """Packets (eq. 31): [episodes, users]."""
 
     @cached_property
     def shadow_field(self) -> ShadowField:
-        gaussians = self._gaussians(self._keys("shadowing"), 0, 1, GAUSSIANS_A_WAVE * WAVES // 2, 1.0)
+        gaussians = _gaussians(self._keys("shadowing"), 0, 1, GAUSSIANS_A_WAVE * WAVES // 2, 1.0)
         return ShadowField.of(gaussians.view(-1, GAUSSIANS_A_WAVE, WAVES))
 
-    def _keys(self, purpose: Purpose) -> Tensor:
-        return torch.from_numpy(stream_keys(self._episodes, purpose)).to(self._device)
 
-    def _gaussians(self, keys: Tensor, first_slot: int, slots: int, pairs: int, deviation: float) -> Tensor:
-        out = torch.empty(slots, len(keys), pairs, 2, device=self._device)
-        fill_gaussians(out, keys, first_slot, deviation)
-        return out
+def _stream_keys(episodes: Sequence[Episode], device: torch.device, purpose: Purpose) -> Tensor:
+    return torch.from_numpy(stream_keys(episodes, purpose)).to(device)
 
-    def _links(self, purpose: Purpose) -> Iterator[Scatter]:
-        """The direct links have their own stream, so that the number of elements does not change them."""
-        keys, cars = self._keys(purpose), self._settings.vehicles.seats
-        hops = self._circular(~keys, (1 + cars, self._settings.surface.elements))
-        yield from map(Scatter, self._circular(keys, (cars,)), hops)
 
-    def _circular(self, keys: Tensor, shape: tuple[int, ...]) -> Iterator[Tensor]:
-        slots = min(max(1, VALUES_AT_ONCE // (len(keys) * math.prod(shape))), self._settings.episode.slots)
-        for first in count(0, slots):
-            values = self._gaussians(keys, first, slots, math.prod(shape), math.sqrt(0.5))
-            yield from torch.view_as_complex(values).unflatten(-1, shape)
+def _gaussians(keys: Tensor, first_slot: int, slots: int, pairs: int, deviation: float) -> Tensor:
+    out = torch.empty(slots, len(keys), pairs, 2, device=keys.device)
+    fill_gaussians(out, keys, first_slot, deviation)
+    return out
 
-    def _poisson(self) -> Iterator[Tensor]:
-        settings = self._settings
-        least, thresholds = _poisson_thresholds(settings.service.arrival_rate, self._device)
-        gaussians = self._gaussians(self._keys("arrivals"), 0, settings.episode.slots, settings.vehicles.users, 1.0)
-        return iter(torch.bucketize(gaussians[..., 0].contiguous(), thresholds) + least)
+
+def _links(make_keys: Callable[[], Tensor], settings: TwinSettings) -> Iterator[Scatter]:
+    """The direct links have their own stream, so that the number of elements does not change them."""
+    keys, cars, slots = make_keys(), settings.vehicles.seats, settings.episode.slots
+    hops = _circular(~keys, (1 + cars, settings.surface.elements), slots)
+    yield from map(Scatter, _circular(keys, (cars,), slots), hops)
+
+
+def _circular(keys: Tensor, shape: tuple[int, ...], most_slots: int) -> Iterator[Tensor]:
+    slots = min(max(1, VALUES_AT_ONCE // (len(keys) * math.prod(shape))), most_slots)
+    for first in count(0, slots):
+        values = _gaussians(keys, first, slots, math.prod(shape), math.sqrt(0.5))
+        yield from torch.view_as_complex(values).unflatten(-1, shape)
+
+
+def _poisson(keys: Tensor, settings: TwinSettings) -> Iterator[Tensor]:
+    least, thresholds = _poisson_thresholds(settings.service.arrival_rate, keys.device)
+    gaussians = _gaussians(keys, 0, settings.episode.slots, settings.vehicles.users, 1.0)
+    return iter(torch.bucketize(gaussians[..., 0].contiguous(), thresholds) + least)
 
 
 @cache
