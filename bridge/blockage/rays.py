@@ -33,10 +33,10 @@ class Blockage:
         if self._grid:
             _trace(blocked, start_xyz_m, end_xyz_m, fixed=self._grid)
 
-    def mark_penetration(self, passed: Any, start_xyz_m: Any, end_xyz_m: Any) -> None:
-        """`passed` is [rays, 2]: the walls, roofs and floors that each ray crosses, and its metres indoors."""
+    def mark_penetration(self, passed: Any, blocked: Any, start_xyz_m: Any, end_xyz_m: Any) -> None:
+        """`passed` is [rays, 2]: the walls, roofs and floors that each blocked ray crosses, and its metres indoors."""
         if self._grid:
-            _penetrate(passed, start_xyz_m, end_xyz_m, fixed=self._grid)
+            _penetrate(passed, blocked, start_xyz_m, end_xyz_m, fixed=self._grid)
 
 
 @compiled
@@ -104,11 +104,15 @@ def _trace(worker: int, workers: int, blocked: NDArray, starts: NDArray, ends: N
 
 
 @Kernel
-def _penetrate(worker: int, workers: int, passed: NDArray, starts: NDArray, ends: NDArray, *parts: Any) -> None:
+def _penetrate(
+    worker: int, workers: int, passed: NDArray, blocked: NDArray, starts: NDArray, ends: NDArray, *parts: Any
+) -> None:
     """Step from each boundary to the next, and see which prism holds the stretch between. Overlaps count once."""
     grid = WallGrid(*parts)
     walls = grid.walls
     for ray in range(worker, len(passed), workers):
+        if not blocked[ray]:
+            continue
         x, y, z, dx, dy, dz = line = _upwards(starts, ends, ray)
         t, stop = _within(line, grid)
         length_m = math.sqrt(dx * dx + dy * dy + dz * dz)

@@ -55,7 +55,7 @@ def test_no_buildings_block_nothing():
 def penetration(buildings, start, end):
     start, end = np.array(start, float).reshape(-1, 3), np.array(end, float).reshape(-1, 3)
     passed = np.zeros((len(start), 2))
-    Blockage(buildings).mark_penetration(passed, start, end)
+    Blockage(buildings).mark_penetration(passed, np.ones(len(start), bool), start, end)
     return passed
 
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from startwin_core.tensors import constant, tensor_record
-from twin.settings import SPEED_OF_LIGHT_MPS, ChannelSettings, TwinSettings
+from twin.settings import SPEED_OF_LIGHT_MPS, TwinSettings
 
 DIRECT, FEEDER, AIR = 0, 1, 2
 
@@ -58,11 +58,6 @@ def paper_law(rays: Rays, settings: TwinSettings) -> Propagation:
 
 def free_space_loss_db(distance_m: Tensor, carrier_ghz: float) -> Tensor:
     return 20 * torch.log10(distance_m * (4e9 * math.pi * carrier_ghz / SPEED_OF_LIGHT_MPS))
-
-
-def penetration_loss_db(walls: Tensor, indoors_m: Tensor, channel: ChannelSettings) -> Tensor:
-    """The obstacle model of Veins, which adds to the loss of free space."""
-    return channel.wall_db * walls + channel.indoor_db_per_m * indoors_m
 
 
 def element_gain(cosine: Tensor) -> Tensor:
