@@ -20,7 +20,7 @@ MODEL_NEEDS = (
     Need(
         "uav.* reward.energy limits.energy_j",
         'surface.mount = "uav"',
-        lambda settings: settings.surface.mount == "uav",
+        lambda settings: settings.surface.flies,
     ),
     Need(
         "radio.eavesdropper_* vehicles.eavesdropper_*",
@@ -30,12 +30,12 @@ MODEL_NEEDS = (
     Need(
         "surface.coupled_phases",
         'surface.mode = "energy-splitting"',
-        lambda settings: settings.surface.mode == "energy-splitting",
+        lambda settings: settings.surface.protocol.splits_elements,
     ),
     Need(
         "surface.transmit_efficiency",
         "a surface.mode that transmits",
-        lambda settings: settings.surface.mode != "reflect-only",
+        lambda settings: settings.surface.protocol.best_amplitudes[1] > 0,
     ),
     Need(
         "channel.wall_db channel.indoor_db_per_m",

@@ -16,7 +16,7 @@ from startwin_core.tensors import tensor_record
 from twin.channel.fading import Paths, draw_channels, estimate_channels
 from twin.channel.propagation import gain_of
 from twin.control.action import Action, checked, make_feasible
-from twin.control.observation import Observation, with_eavesdroppers_by_position, without_eavesdroppers
+from twin.control.observation import Observation
 from twin.draws import Draws
 from twin.geometry.uav import flight_energy_j
 from twin.radio.link import via_surface
@@ -144,7 +144,7 @@ class Twin:
             uav_xyz_m=uav_xyz_m,
             vehicle_xyz_m=car_xyz_m,
             active=active,
-            reflect_side=on_reflect_side(paths, settings.surface),
+            reflect_side=on_reflect_side(paths, settings.surface).squeeze(1),
             blocked=paths.by_kind(paths.rays.blocked & in_use),
             channels=draw_channels(paths, gain, next(self._draws.scatter), settings),
             queue=queue * active[:, : settings.vehicles.users],
@@ -153,9 +153,7 @@ class Twin:
         if radio.csi_error:
             error = next(self._draws.estimation_error)
             seen = replace(seen, channels=estimate_channels(seen.channels, paths.by_kind(gain), error, radio.csi_error))
-        if radio.eavesdropper_knowledge == "position":
-            return with_eavesdroppers_by_position(seen, paths, mean_gain, settings)
-        return without_eavesdroppers(seen) if radio.eavesdropper_knowledge == "none" else seen
+        return radio.knowledge.reveal(seen, paths, mean_gain, settings)
 
     def _shadowed(self, gain: Tensor, paths: Paths) -> Tensor:
         law = paths.propagation

@@ -21,14 +21,12 @@ from twin.channel.propagation import (
     ChannelLaw,
     Rays,
     element_gain,
-    free_space_loss_db,
     gain_of,
-    paper_law,
-    penetration_loss_db,
 )
-from twin.channel.standard_law import standard_law
+from twin.channel.walls import through_walls
 from twin.geometry.airspace import Airspace, blocks
 from twin.geometry.rooftop import best_roof_corner
+from twin.options import LAWS
 from twin.service.reward import Reward, paper_reward
 from twin.settings import TwinSettings
 
@@ -46,8 +44,10 @@ class Scene:
     ) -> None:
         self.site, self.settings, self.device = site, settings, torch.device(device)
         self.reward = reward or paper_reward
-        self._law = channel_law or (paper_law if settings.channel.law == "paper" else standard_law)
         self._buildings = Blockage(site.buildings, self.device) if settings.channel.blockage == "buildings" else None
+        self._law = channel_law or LAWS[settings.channel.law]
+        if self._buildings and settings.channel.wall_loss:
+            self._law = through_walls(self._law, self._buildings)
         self.airspace = Airspace(site, settings, self.device)
         self._bs_xyz_m = torch.tensor([*site.info.bs_xy_m, settings.radio.bs_height_m], device=device)
         if self._indoors(self.bs_xyz_m):
@@ -95,28 +95,18 @@ class Scene:
         blocked = blocks(self._buildings, start, end) if self._buildings else (kind == DIRECT).expand_as(distance_m)
         rays = Rays(kind.clone(), start, end, distance_m, offset_m / distance_m.unsqueeze(-1), blocked)
         propagation = self._law(rays, settings)
-        gain = gain_of(self._through_walls_db(rays) if settings.channel.wall_loss else propagation.loss_db)
+        gain = gain_of(propagation.loss_db)
         if settings.surface.element == "cosine":
             pattern = element_gain(rays.direction @ panel_normal(settings.surface.yaw_deg, self.device))
             gain = gain * pattern.masked_fill(kind == DIRECT, 1)
         return Paths(cars, rays, propagation, gain)
-
-    def _through_walls_db(self, rays: Rays) -> Tensor:
-        """A clear link's loss, or that of free space and the walls if the link is blocked and this is more."""
-        assert self._buildings is not None
-        passed = rays.distance_m.new_zeros((*rays.blocked.shape, 2))
-        self._buildings.mark_penetration(passed.view(-1, 2), rays.start_xyz_m.view(-1, 3), rays.end_xyz_m.view(-1, 3))
-        loss_db = free_space_loss_db(rays.distance_m, self.settings.radio.carrier_ghz)
-        loss_db = loss_db + penetration_loss_db(passed[..., 0], passed[..., 1], self.settings.channel)
-        clear_db = self._law(replace(rays, blocked=torch.zeros_like(rays.blocked)), self.settings).loss_db
-        return torch.where(rays.blocked, loss_db.maximum(clear_db), clear_db)
 
     def _indoors(self, xyz_m: Tensor) -> bool:
         return self._buildings is not None and bool(blocks(self._buildings, xyz_m, xyz_m))
 
     def _surface_start(self) -> Tensor:
         surface, info = self.settings.surface, self.site.info
-        if surface.mount == "uav":
+        if surface.flies:
             return self.bs_xyz_m.new_tensor([*info.uav_start_xy_m, self.settings.uav.altitude_m])
         if surface.place_m is None:
             return best_roof_corner(self.site, self.settings, self.paths, self.device)

@@ -2,12 +2,18 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, ValidationInfo, model_validator
 
 from bridge.settings import EpisodeSettings, VehicleSettings
 from startwin_core.schema import Schema
+from twin.options import ACCESS_SCHEMES, KNOWLEDGE, LAWS, SURFACE_MODES
+
+if TYPE_CHECKING:
+    from twin.control.knowledge import Knowledge
+    from twin.radio.access import Access
+    from twin.radio.modes import SurfaceMode
 
 SPEED_OF_LIGHT_MPS = 299_792_458.0
 REFERENCE_SLOTS, REFERENCE_BANDWIDTH_MHZ, REFERENCE_CARRIER_GHZ = 30, 10.0, 5.9
@@ -29,9 +35,9 @@ class RadioSettings(Schema):
     """Standard deviation of the estimation error, relative to each link's RMS amplitude."""
     eavesdropper_side: Literal["own", "user"] = "own"
     """Which side of the surface an eavesdropper hears: its own, or the user's, as eq. 27 is printed."""
-    eavesdropper_knowledge: Literal["channel", "position", "none"] = "channel"
+    eavesdropper_knowledge: Annotated[str, KNOWLEDGE] = "channel"
     """What controllers know of the eavesdroppers: their channels, only their positions, or nothing."""
-    access: Literal["superposition", "orthogonal", "noma"] = "superposition"
+    access: Annotated[str, ACCESS_SCHEMES] = "superposition"
     """How users share the band: all signals interfere, each has a part of the band, or weaker ones are cancelled."""
     power_control: bool = False
     """Whether learners and optimisers also choose the total power, down to 30 dB under `power_dbm`."""
@@ -45,8 +51,16 @@ class RadioSettings(Schema):
         return 10 ** ((self.power_dbm - self.noise_dbm) / 10)
 
     @property
+    def access_scheme(self) -> "Access":
+        return ACCESS_SCHEMES[self.access]
+
+    @property
+    def knowledge(self) -> "Knowledge":
+        return KNOWLEDGE[self.eavesdropper_knowledge]
+
+    @property
     def hides_truth(self) -> bool:
-        return self.csi_error > 0 or self.eavesdropper_knowledge != "channel"
+        return self.csi_error > 0 or not self.knowledge.is_complete
 
     @property
     def bandwidth_hz(self) -> float:
@@ -72,7 +86,7 @@ class LinkSettings(Schema):
 
 
 class ChannelSettings(Schema):
-    law: Literal["paper", "umi", "uma"] = "paper"
+    law: Annotated[str, LAWS] = "paper"
     """Eqs. 9-14 with the values below, or 3GPP's UMi or UMa on the ground and UMi-AV in the air."""
     shadowing: bool = True
     """Whether links are shadowed, under a law that has shadowing. The paper's has none."""
@@ -103,7 +117,7 @@ class SurfaceSettings(Schema):
     """Elements, M, in the squarest rectangle that they fill."""
     element: Literal["isotropic", "cosine"] = "isotropic"
     """The paper's unit-gain element, or one of half a wavelength squared with a cosine pattern."""
-    mode: Literal["energy-splitting", "mode-switching", "time-switching", "reflect-only"] = "energy-splitting"
+    mode: Annotated[str, SURFACE_MODES] = "energy-splitting"
     """What β is the reflecting share of: each element's power, the elements, or the slot. `reflect-only` ignores it."""
     coupled_phases: bool = False
     """Whether an energy-splitting element's two phases must differ by ±π/2, as in a passive lossless one."""
@@ -119,6 +133,19 @@ class SurfaceSettings(Schema):
     """Share of the reflected power that the hardware keeps."""
     transmit_efficiency: float = Field(1.0, gt=0, le=1)
     """Share of the transmitted power that the hardware keeps."""
+
+    @property
+    def protocol(self) -> "SurfaceMode":
+        """The object that `mode` names."""
+        return SURFACE_MODES[self.mode]
+
+    @property
+    def efficiencies(self) -> tuple[float, float]:
+        return self.reflect_efficiency, self.transmit_efficiency
+
+    @property
+    def flies(self) -> bool:
+        return self.mount == "uav"
 
 
 class UavSettings(Schema):
@@ -228,15 +255,11 @@ class TwinSettings(Schema):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        place_m, flies = self.surface.place_m, self.surface.mount == "uav"
+        place_m, flies = self.surface.place_m, self.surface.flies
         if place_m and (flies or place_m[2] < 0):
             raise ValueError('surface.place_m needs surface.mount = "building", and a height above the ground')
-        heights_m = [
-            self.radio.bs_height_m,
-            self.vehicles.height_m,
-            *(place_m or ())[2:],
-            *[self.uav.altitude_m] * flies,
-        ]
+        surface_m = [self.uav.altitude_m] if flies else (place_m or ())[2:]
+        heights_m = [self.radio.bs_height_m, self.vehicles.height_m, *surface_m]
         if self.channel.law != "paper" and not 1 < min(heights_m) <= max(heights_m) <= 300:
             raise ValueError(
                 f"{self.channel.law} needs the BS, the cars and the surface above 1 m and at most 300 m up"
@@ -257,4 +280,4 @@ class TwinSettings(Schema):
 
     @property
     def max_move_m(self) -> float:
-        return self.uav.max_speed_mps * self.episode.slot_s * (self.surface.mount == "uav")
+        return self.uav.max_speed_mps * self.episode.slot_s if self.surface.flies else 0.0

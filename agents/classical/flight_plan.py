@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from startwin_core.tensors import length, mean_over_active
-from twin.channel.fading import Links
 from twin.control.observation import Observation
 from twin.geometry.uav import flight_energy_j
+from twin.radio.budget import LinkBudget
 from twin.radio.slot import SlotState
 from twin.scene import Scene
 from twin.service.queues import delay_units
@@ -20,13 +20,12 @@ SNR_WEIGHT, QUEUE_WEIGHT, WORTH = 15.0, 0.1, 1.5
 SPEEDS = 41
 
 
-def capacity(gain: Links, state: SlotState, settings: TwinSettings) -> Tensor:
-    """The users' queue-weighted capacity from each place, by its mean gains: [batch, places]."""
-    users, radio = settings.vehicles.users, settings.radio
-    beams = gain.feeder[..., None] * gain.air[..., :users] * (settings.surface.elements**2 / users)
-    snr = (gain.direct[:, None, :users] + beams) * (SNR_WEIGHT * radio.power_over_noise)
+def capacity(budget: LinkBudget, state: SlotState, settings: TwinSettings) -> Tensor:
+    """The users' queue-weighted capacity from each place, if they share the surface: [batch, places]."""
+    users = settings.vehicles.users
+    nats = budget.capacity_nats(1 / users, SNR_WEIGHT)[..., :users]
     urgency = 1 + QUEUE_WEIGHT * delay_units(state.queue, settings).clamp(max=40)
-    return mean_over_active(urgency[:, None] * snr.log1p(), state.active_users[:, None])
+    return mean_over_active(urgency[:, None] * nats, state.active_users[:, None])
 
 
 class FlightPlan:
@@ -75,7 +74,7 @@ class FlightPlan:
         uav_xyz_m, offsets_m = observation.uav_xyz_m[:, None], self._offsets_m.flatten(0, 1)
         places = scene.airspace.within_area(uav_xyz_m, offsets_m)
         paths = scene.paths(places, observation.next_vehicle_xyz_m[:, : settings.vehicles.users])
-        worth = WORTH * capacity(paths.by_place(paths.gain), observation.state, settings)
+        worth = WORTH * capacity(LinkBudget.of(paths, settings), observation.state, settings)
         short_m = length(offsets_m) - length(places - uav_xyz_m)
         worth = worth - 1e3 * scene.airspace.crosses_tower(uav_xyz_m, places) - 1e-3 * short_m
         return worth.unflatten(-1, self._offsets_m.shape[:2])

@@ -10,7 +10,7 @@ from twin.control.action import Action
 from twin.control.beam_action import picked
 from twin.control.controller import Controller
 from twin.control.observation import Observation
-from twin.radio.link import secrecy_rate_bps
+from twin.radio.rates import secrecy_rate_bps
 from twin.radio.slot import receive
 from twin.scene import Scene
 

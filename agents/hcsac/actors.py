@@ -26,7 +26,8 @@ from startwin_core.tensors import constant, map_tensors, mean_over_active
 from twin.control.action import Action, to_beta, to_move_m, to_total_w
 from twin.control.beam_action import Choice, beam_phases, only_the_best, sparse_shares
 from twin.control.observation import Observation
-from twin.radio.slot import Reception, receive
+from twin.radio.rates import Reception
+from twin.radio.slot import receive
 from twin.scene import Scene
 from twin.settings import TwinSettings
 
@@ -119,9 +120,9 @@ class HierarchicalPolicy(BeamPolicy):
         state, snrs, settings = situation.state, situation.best_snrs, objective.settings
         if self.frozen in ("phases", "surface"):
             phases = situation.given_phases
-            snrs = receive(state, torch.full_like(situation.not_done, 0.5), phases, settings).snrs
+            snrs = receive(state, torch.full_like(situation.not_done, 0.5), phases, settings).lit_snrs
         all_or_nothing = constant((((1.0,),), ((0.0,),)), snrs.device)
-        everything, nothing = objective.user_values(Reception(snrs), all_or_nothing, apart=True)
+        everything, nothing = objective.user_values(Reception(snrs.unsqueeze(-3)), all_or_nothing, apart=True)
         return only_the_best(everything - nothing, state.active_users)
 
     def _surfaces(

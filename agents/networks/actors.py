@@ -16,7 +16,7 @@ from startwin_core.tensors import constant
 from twin.control.action import Action
 from twin.control.beam_action import Choice
 from twin.control.observation import Observation
-from twin.radio.slot import Reception
+from twin.radio.rates import Reception
 from twin.scene import Scene
 from twin.settings import TwinSettings
 

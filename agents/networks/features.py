@@ -6,12 +6,14 @@ from torch import Tensor
 from agents.networks.layers import Groups
 from agents.networks.places import PLACE_FEATURES, Probes, look_around
 from agents.optimiser.objective import goal_shares
-from startwin_core.tensors import length, squared_magnitude, stack_features, tensor_record
+from startwin_core.tensors import length, squared_magnitude, stack_features, tensor_record, tensors_in
 from twin.control.action import LOGIT_SCALE
 from twin.control.beam_action import PathStatistics
 from twin.control.flat_state import log_snr
 from twin.control.observation import Observation
-from twin.radio.slot import Reception, SlotState
+from twin.radio.budget import SnrRange
+from twin.radio.rates import Reception
+from twin.radio.slot import SlotState
 from twin.scene import Scene
 from twin.service.queues import delay_units
 from twin.settings import TwinSettings
@@ -48,8 +50,7 @@ def features_of(observation: Observation, scene: Scene) -> Features:
     is_user = groups.users.squeeze(-1)
     is_eavesdropper, seated = active - is_user, is_user.sum(dim=-1, keepdim=True).clamp(min=1)
 
-    direct, beam = state.direct_gain.sqrt(), bearings.strength * settings.surface.elements
-    snrs = torch.stack([direct, (direct - beam).relu(), beam, direct + beam]).square() * settings.radio.power_over_noise
+    snrs = torch.stack(tensors_in(SnrRange.of(state, bearings.strength, settings)))
     eavesdropper_snrs = (snrs[:2] * is_eavesdropper).amax(dim=-1, keepdim=True)
     (direct_snr, least_snr, beam_snr, best_snr), (eavesdropper_snr, nulled_eavesdropper_snr) = (
         log_snr(snrs),
@@ -115,7 +116,7 @@ def result_features(reception: Reception, queue: Tensor, settings: TwinSettings)
 
     Returns [batch, cars, RESULT_FEATURES].
     """
-    snr, eavesdropper_snr = log_snr(reception.snrs).unbind(dim=-2)
+    snr, eavesdropper_snr = log_snr(reception.lit_snrs).unbind(dim=-2)
     lead = snr - eavesdropper_snr
     needs = goal_shares(reception, queue, settings).clamp(min=1e-3).log() / LOGIT_SCALE + 1
     features = [snr, eavesdropper_snr, (2 * lead).tanh(), (4 * (lead - lead.amax(dim=-1, keepdim=True))).exp(), *needs]

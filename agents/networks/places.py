@@ -9,6 +9,7 @@ from agents.classical.flight_plan import capacity
 from startwin_core.tensors import constant, length, stack_features, tensor_record
 from twin.channel.fading import panel_normal
 from twin.control.flat_state import log_feeder, log_snr
+from twin.radio.budget import LinkBudget
 from twin.radio.slot import SlotState
 from twin.scene import Scene
 from twin.settings import TwinSettings
@@ -49,23 +50,24 @@ def look_around(uav_xyz_m: Tensor, car_xyz_m: Tensor, state: SlotState, scene: S
     A street corner is a local optimum, so each probe also tells of the best capacity within a few seconds' flight.
     """
     settings, airspace, count = scene.settings, scene.airspace, len(PROBES)
-    uav_xyz_m, reach_m, power = uav_xyz_m[:, None], max(settings.max_move_m, 1e-9), settings.radio.power_over_noise
+    uav_xyz_m, reach_m = uav_xyz_m[:, None], max(settings.max_move_m, 1e-9)
     probes = airspace.fly(uav_xyz_m, constant(PROBES, scene.device) * reach_m)
     unit_m = reach_m / settings.episode.slot_units
     further = airspace.within_area(uav_xyz_m, constant(FURTHER, scene.device) * unit_m)
     paths = scene.paths(torch.cat([probes, further], dim=1), car_xyz_m)
     gain, blocked, distance = map(paths.by_place, (paths.gain, paths.rays.blocked, paths.rays.distance_m))
+    budget = LinkBudget.of(paths, settings)
     normal = panel_normal(settings.surface.yaw_deg, scene.device)
     ahead = paths.by_place((paths.rays.direction @ normal * paths.rays.distance_m / 30).tanh())
 
-    near, far = capacity(gain, state, settings).split_with_sizes([count, len(FURTHER)], dim=1)
+    near, far = capacity(budget, state, settings).split_with_sizes([count, len(FURTHER)], dim=1)
     far = far.masked_fill(airspace.crosses_tower(uav_xyz_m, further), 0)
     discounts = (length(probes[:, :, None] - further[:, None]) * (math.log(PATIENCE) / unit_m)).exp()
     prospect = near + (discounts * (far[:, None] - near[..., None])).amax(dim=-1).relu()
 
     feeder = gain.feeder[:, :count, None]
     places = [
-        log_snr(feeder * (settings.surface.elements**2 * power) * gain.air[:, :count]),
+        log_snr(budget.beam_snr[:, :count]),
         log_feeder(feeder),
         blocked.feeder[:, :count, None],
         blocked.air[:, :count],
@@ -75,4 +77,4 @@ def look_around(uav_xyz_m: Tensor, car_xyz_m: Tensor, state: SlotState, scene: S
         prospect[..., None] / 4,
     ]
     outlook = Probes(stack_features(places) * state.active[:, None, :, None], length(probes - uav_xyz_m) / reach_m)
-    return outlook, [log_snr(gain.direct * power), blocked.direct, distance.direct / LENGTH_SCALE_M]
+    return outlook, [log_snr(budget.direct_snr), blocked.direct, distance.direct / LENGTH_SCALE_M]

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from agents.training.multipliers import unit_prices
 from startwin_core.tensors import constant, tensor_record
-from twin.radio.link import share_needed
-from twin.radio.slot import Reception, SlotState, share_out
+from twin.radio.rates import Reception
+from twin.radio.slot import SlotState, share_out
 from twin.service.queues import delay_slots
 from twin.service.reward import Indicator, reaches, score, user_rewards
 from twin.settings import TwinSettings
@@ -54,24 +54,14 @@ class DelayForecast:
 
 def goal_shares(reception: Reception, queue: Tensor, settings: TwinSettings) -> Tensor:
     """The share of the power at which each user is served, empties its queue, and is secure: [3, ..., users]."""
-    service, shape = settings.service, (3, *[1] * (reception.snrs.dim() - 1))
+    service, shape = settings.service, (3, *[1] * (reception.snrs.dim() - 2))
     rows = (
         (service.min_rate_mbps * 1e6, 0.0, service.min_secrecy_mbps * 1e6),
         (0.0, service.packet_bits / settings.episode.slot_s, 0.0),
         (0.0, float(service.secure_only), 1.0),
     )
     fixed_bps, bps_a_packet, secret = constant(rows, queue.device).view(3, *shape)
-    goals_bps = fixed_bps.addcmul(bps_a_packet, queue)
-
-    def needed(snrs: Tensor, goals_bps: Tensor) -> Tensor:
-        snr, eavesdropper_snr = snrs.unbind(dim=-2)
-        return share_needed(goals_bps, snr, secret * eavesdropper_snr, settings.radio)
-
-    if reception.turned_snrs is None or reception.dwell is None:
-        return needed(reception.snrs, goals_bps)
-    # Under time switching, it is enough to meet the goal throughout, or all of it while the surface serves the user.
-    throughout = needed(reception.snrs, goals_bps).maximum(needed(reception.turned_snrs, goals_bps))
-    return throughout.minimum(needed(reception.snrs, goals_bps / reception.dwell.clamp(min=1e-3)))
+    return reception.shares_needed(fixed_bps.addcmul(bps_a_packet, queue), secret, settings.radio)
 
 
 @dataclass(frozen=True)

@@ -32,8 +32,8 @@ def meant_keys(asked: Mapping[str, Any], usual: TwinSettings, singly: Iterable[s
 
 def idle_settings(settings: TwinSettings, keys: Iterable[str], site: str | Path, own_law: bool) -> dict[str, str]:
     """Those of `keys` that cannot act, each with what it needs."""
-    unmet = [need for need in MODEL_NEEDS + (() if own_law else LAW_NEEDS) if not need.is_met(settings)]
-    idle = {key: need.what for need in unmet for key in matching(keys, need.keys)}
+    needs = MODEL_NEEDS + (() if own_law else LAW_NEEDS)
+    idle = {key: need.what for need in needs for key in matching(keys, need.keys) if not need.is_met(settings)}
     if (of_traffic := matching(keys, _GENERATED)) and load_site(site).info.demand != "generated":
         idle |= dict.fromkeys(of_traffic, "a site with generated traffic")
     return idle

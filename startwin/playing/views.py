@@ -46,7 +46,7 @@ class Viewer:
             cars.append(SeatedCar("secure" if secure else "outage", f"U{seat + 1}", xy_m))
             links.append(Link("direct", self._bs, xy_m, bool(truth.blocked.direct[row, seat])))
             reflected, blocked = truth.reflect_side[row, seat], bool(truth.blocked.air[row, seat])
-            if has_surface and (reflected or settings.surface.mode != "reflect-only"):
+            if has_surface and settings.surface.protocol.best_amplitudes[0 if reflected else 1]:
                 links.append(Link("reflected" if reflected else "transmitted", uav, xy_m, blocked))
         readings = [("Slot", f"{truth.slot + 1} of {settings.episode.slots}")]
         readings += [

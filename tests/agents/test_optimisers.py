@@ -15,7 +15,8 @@ from bridge.episodes import episode_range
 from tests.twins import config_of, means_of, steps_of, twin_of
 from twin.control.beam_action import PathStatistics, _Unit, beam_phases
 from twin.control.controller import evaluate
-from twin.radio.slot import Reception, SlotState, receive
+from twin.radio.rates import Reception
+from twin.radio.slot import SlotState, receive
 
 PAPER = {"preset": "paper"}
 
@@ -28,7 +29,7 @@ def refined(inner, steps):
 def test_no_random_split_of_the_power_beats_the_computed_one(seed, access, secure_only):
     settings = config_of({"vehicles.users": 3, "radio.access": access, "service.secure_only": secure_only}).twin
     generator, everyone = torch.Generator().manual_seed(seed), torch.ones(1, 5, dtype=torch.bool)
-    reception = Reception(10 ** (-1.6 + 4 * torch.rand(1, 2, 3, generator=generator)))
+    reception = Reception(10 ** (-1.6 + 4 * torch.rand(1, 1, 2, 3, generator=generator)))
     state = SlotState(None, None, everyone, everyone, 20 * torch.rand(1, 3, generator=generator))
     objective = Objective(state, torch.tensor([0.0, 3, 0]), drift(state, 10, 0.5, settings), settings)
     shares = objective.best_shares(reception)
@@ -124,7 +125,7 @@ def test_the_beam_action_points_at_users_and_away_from_eavesdroppers():
             torch.full((32,), 0.5),
         )
         phases = beam_phases(state, PathStatistics.of(state.cascaded), beta, outputs, settings)
-        return (receive(state, beta, phases, settings).snrs[..., 0] / settings.radio.power_over_noise).T
+        return (receive(state, beta, phases, settings).lit_snrs[..., 0] / settings.radio.power_over_noise).T
 
     (focused, leak), (_, nulled_leak) = gains(1.0, -1.0), gains(1.0, 0.3)
     assert torch.allclose(focused, 0.5 * state.cascaded[:, 0].abs().sum(dim=-1).square(), rtol=0.02, atol=0)

@@ -19,7 +19,7 @@ from twin.control.action import to_shares
 from twin.control.controller import evaluate
 from twin.draws import Draws
 from twin.geometry.uav import propulsion_power_w
-from twin.radio.link import others_share, rate_bps, secrecy_rate_bps, share_needed
+from twin.radio.rates import Reception, secrecy_rate_bps
 from twin.radio.slot import SlotState, receive
 from twin.radio.surface import coefficients, quantise
 from twin.service.reward import score
@@ -32,6 +32,10 @@ snr_db = st.floats(-30, 30)
 
 def snr_of(decibels):
     return 10 ** (torch.tensor(decibels, dtype=torch.float64) / 10)
+
+
+def reception_of(user_db, eavesdropper_db):
+    return Reception(snr_of([[user_db, eavesdropper_db]]))
 
 
 class Silent(NoSurface):
@@ -50,16 +54,13 @@ def test_unlimited_service_gives_a_mean_delay_of_0_967():
 
 @given(snr_db, snr_db, st.floats(0.001, 1))
 def test_secrecy_is_positive_exactly_when_the_user_is_stronger(user_db, eavesdropper_db, share):
-    share = torch.tensor(share, dtype=torch.float64)
-    user, eavesdropper = (
-        rate_bps(snr_of(round(decibels, 2)), share, 1 - share, RADIO) for decibels in (user_db, eavesdropper_db)
-    )
+    reception, share = reception_of([round(user_db, 2)], [round(eavesdropper_db, 2)]), torch.tensor([share]).double()
+    user, eavesdropper = reception.rates_bps(share, RADIO, apart=True)
     assert (secrecy_rate_bps(user, eavesdropper) > 0) == (round(user_db, 2) > round(eavesdropper_db, 2))
 
 
 def test_equal_power_keeps_each_of_six_rates_under_2_6303_mbps():
-    snr, share = snr_of([[0.0], [30.0], [90.0]]), torch.full((6,), 1 / 6, dtype=torch.float64)
-    rates = rate_bps(snr, share, others_share(share, snr, RADIO), RADIO)
+    rates, _ = reception_of([0.0, 30, 90] * 2, [0.0] * 6).rates_bps(torch.full((6,), 1 / 6, dtype=torch.float64), RADIO)
     assert rates.max() / 1e6 == pytest.approx(2.6303, abs=5e-5)
     assert rates.max() < 1e7 * math.log2(1.2)
 
@@ -136,10 +137,9 @@ def test_arrivals_are_poisson(mean):
 
 @given(snr_db, snr_db, st.floats(0.01, 3), st.sampled_from(["superposition", "orthogonal"]))
 def test_share_needed_inverts_the_secrecy_rate(user_db, eavesdropper_db, goal_mbps, access):
-    snrs, radio = (snr_of(user_db), snr_of(eavesdropper_db)), RadioSettings(access=access)
-    needed = share_needed(torch.tensor(goal_mbps * 1e6, dtype=torch.float64), *snrs, radio)
-    share = needed.clamp(max=1)
-    reached = secrecy_rate_bps(*(rate_bps(snr, share, 1 - share, radio) for snr in snrs)) / 1e6
+    reception, radio = reception_of([user_db], [eavesdropper_db]), RadioSettings(access=access)
+    needed = reception.shares_needed(torch.tensor([goal_mbps * 1e6], dtype=torch.float64), torch.ones(1), radio)
+    reached = secrecy_rate_bps(*reception.rates_bps(needed.clamp(max=1), radio, apart=True)).item() / 1e6
     assert reached == pytest.approx(goal_mbps, rel=1e-6) if needed <= 1 else reached < goal_mbps
 
 

@@ -19,8 +19,8 @@ from agents.schemes import make_policy
 from bridge.episodes import episode_range
 from startwin_core.tensors import squared_magnitude
 from tests.twins import Erratic, config_of, means_of, steps_of, tally_of, twin_of
-from twin.draws import Draws
-from twin.radio.slot import Reception
+from twin import draws
+from twin.radio.rates import Reception
 from twin.radio.surface import coefficients
 from twin.service.packets import delay_percentiles
 from twin.settings import RadioSettings, SurfaceSettings
@@ -70,7 +70,7 @@ def test_coupled_phases_differ_by_a_quarter_turn(seed, bits):
     ],
 )
 def test_two_users_rates_in_closed_form(access, rates, leaks):
-    found = Reception(torch.tensor([[100.0, 10], [5, 5]])).rates_bps(
+    found = Reception(torch.tensor([[[100.0, 10], [5, 5]]])).rates_bps(
         torch.tensor([0.2, 0.8]), RadioSettings(access=access)
     )
     assert (2 ** (torch.stack(found) / 1e7)).flatten().tolist() == pytest.approx(rates + leaks, rel=1e-5)
@@ -79,7 +79,7 @@ def test_two_users_rates_in_closed_form(access, rates, leaks):
 @given(seeds)
 def test_noma_reaches_the_sum_capacity_between_equals(seed):
     share = torch.rand(5, generator=torch.Generator().manual_seed(seed)).softmax(dim=0)
-    rate, _ = Reception(torch.full((2, 5), 63.0)).rates_bps(share, RadioSettings(access="noma"))
+    rate, _ = Reception(torch.full((1, 2, 5), 63.0)).rates_bps(share, RadioSettings(access="noma"))
     assert rate.sum() == pytest.approx(6e7, rel=1e-5)
 
 
@@ -136,9 +136,9 @@ def test_what_is_hidden_cannot_change_an_action(name, knowledge):
             return torch.cat([values[:, :-2], values[:, -2:] * 10 ** torch.randn((), generator=generator)], dim=1)
 
         with twin_of(changes) as twin, pytest.MonkeyPatch.context() as patch, torch.no_grad():
-            links, seats, shadowed = Draws._links, twin._seats_by_slot, twin._shadowed
+            links, seats, shadowed = draws._links, twin._seats_by_slot, twin._shadowed
             patch.setattr(
-                Draws, "_links", lambda *of: (type(s)(disturb(s.direct), disturb(s.hops)) for s in links(*of))
+                draws, "_links", lambda *of: (type(s)(disturb(s.direct), disturb(s.hops)) for s in links(*of))
             )
             patch.setattr(twin, "_shadowed", lambda *of: disturb(shadowed(*of)))
             if knowledge == "none":

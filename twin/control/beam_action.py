@@ -9,7 +9,7 @@ from torch import Tensor
 from startwin_core.tensors import squared_magnitude, tensor_record
 from twin.control.action import Action, to_beta, to_move_m, to_shares, to_total_w
 from twin.control.flat_state import path_strength
-from twin.radio.link import combine
+from twin.radio.link import audible_sides, combine
 from twin.radio.slot import SlotState
 from twin.radio.surface import side_amplitudes
 from twin.settings import TwinSettings
@@ -147,7 +147,7 @@ def beam_phases(
     sizes = [users, settings.vehicles.eavesdroppers]
     on_side = torch.stack([state.reflect_side, ~state.reflect_side], dim=-2) & state.active.unsqueeze(-2)
     scale = bearings.scale.unsqueeze(-2)
-    (on_side, eavesdroppers_on_side), (weights, push), (direct, eavesdropper_direct), (scale, eavesdropper_scale) = (
+    (on_side, _), (weights, push), (direct, eavesdropper_direct), (scale, eavesdropper_scale) = (
         values.split_with_sizes(sizes, dim=-1)
         for values in (on_side, squashed.unsqueeze(-2), state.direct.unsqueeze(-2) * scale, scale)
     )
@@ -164,11 +164,11 @@ def beam_phases(
     conjugate = combine(weights * scale * turns, paths) + 0.01  # The 0.01 gives a side without users a phase.
 
     if settings.vehicles.eavesdroppers:
-        hears = eavesdroppers_on_side if settings.radio.eavesdropper_side == "own" else state.active[:, None, users:]
+        hears = (audible_sides(state.reflect_side, settings.radio) & state.active.unsqueeze(-2))[..., users:]
         push = hears * eavesdropper_scale * (MAX_NULLING_STEP / 2) * (push + 1)
         for _ in range(NULLING_ROUNDS):
             conjugate = _Unit.apply(conjugate)
-            if settings.surface.mode == "mode-switching":
+            if amplitudes.shape[-1] > 1:  # The elements differ.
                 sent = combine(amplitudes * conjugate, eavesdropper_paths.mH)
             else:
                 sent = amplitudes * combine(conjugate, eavesdropper_paths.mH)

@@ -31,7 +31,7 @@ class Airspace:
 
     def __init__(self, site: Site, settings: TwinSettings, device: torch.device) -> None:
         self._size_m, self._max_move_m = site.info.size_m, settings.max_move_m
-        self._towers = _no_fly_zones(site, settings, device) if settings.surface.mount == "uav" else None
+        self._towers = _no_fly_zones(site, settings, device) if settings.surface.flies else None
 
     def fly(self, uav_xyz_m: Tensor, move_m: Tensor) -> Tensor:
         """Where a move leads, within the speed limit and the service area.

@@ -11,6 +11,7 @@ from torch import Tensor
 from startwin_core.errors import InputError
 from sumo_networks.site import Site, in_area
 from twin.channel.fading import Paths
+from twin.radio.budget import LinkBudget
 from twin.settings import TwinSettings
 
 ABOVE_ROOF_M, ROAD_SPACING_M = 2.0, 10.0
@@ -33,7 +34,5 @@ def best_roof_corner(
     if not (corners := thinned(corners_m, MAX_CORNERS)).numel():
         raise InputError(f"{site.info.name} has no building in its service area. Give surface.place_m.")
     paths = paths_from(corners, thinned(roads_m, MAX_ROAD_POINTS))
-    gain = paths.by_place(paths.gain)
-    beams = gain.feeder[..., None] * gain.air * settings.surface.elements**2
-    capacity = ((gain.direct[:, None] + beams) * settings.radio.power_over_noise).log1p().mean(dim=-1)
+    capacity = LinkBudget.of(paths, settings).capacity_nats().mean(dim=-1)
     return corners[0, capacity[0].argmax()]

@@ -25,4 +25,4 @@ def propulsion_power_w(speed_mps: Tensor, uav: UavSettings) -> Tensor:
 def flight_energy_j(move_m: Tensor, settings: TwinSettings) -> Tensor:
     """The energy of one slot's move (eqs. 37 and 39); none on a building. Shapes: [..., 2] -> [...]."""
     slot_s = settings.episode.slot_s
-    return propulsion_power_w(length(move_m) / slot_s, settings.uav) * (slot_s * (settings.surface.mount == "uav"))
+    return propulsion_power_w(length(move_m) / slot_s, settings.uav) * (slot_s if settings.surface.flies else 0)

@@ -9,7 +9,7 @@ from startwin_core.tensors import mean_over_active
 from twin.channel.fading import Links, Scatter, draw_channels
 from twin.environment import Step
 from twin.radio.link import cascade, own_side
-from twin.radio.slot import SlotState, hear
+from twin.radio.slot import SlotState, received_powers
 from twin.radio.surface import on_reflect_side
 from twin.scene import Scene
 
@@ -35,7 +35,9 @@ def coverage(scene: Scene, step: Step, xy_m: Tensor) -> Coverage:
     """For the first episode of `step`, with its feeder channel, coefficients and powers. `xy_m` is [places, 2]."""
     xyz_m = torch.nn.functional.pad(xy_m, (0, 1), value=scene.settings.vehicles.height_m)
     generator = torch.Generator(xyz_m.device).manual_seed(0)
-    size = max(1, PATHS_AT_ONCE // (FADING_DRAWS * (scene.settings.vehicles.users + scene.settings.surface.elements)))
+    size = max(
+        1, PATHS_AT_ONCE // (FADING_DRAWS * (scene.settings.vehicles.users**2 + scene.settings.surface.elements))
+    )
     return Coverage(*torch.cat([_some_places(scene, step, part, generator) for part in xyz_m.split(size)], dim=-1))
 
 
@@ -47,7 +49,7 @@ def _some_places(scene: Scene, step: Step, xyz_m: Tensor, generator: torch.Gener
     shape = (len(xyz_m), 2, 1 + settings.surface.elements)
     scatter = torch.randn(shape, dtype=torch.complex64, device=xyz_m.device, generator=generator)
     drawn = draw_channels(paths, paths.gain, Scatter(scatter[:, 1:, 0], scatter[..., 1:]), settings)
-    side = on_reflect_side(paths, settings.surface)
+    side = on_reflect_side(paths, settings.surface)[:, 0]
     reflected = (cascade(Links(drawn.direct, truth.channels.feeder[:1], drawn.air)) @ step.coefficients[0].T).mT
 
     def with_users(of_cars: Tensor, of_visitor: Tensor) -> Tensor:
@@ -56,8 +58,7 @@ def _some_places(scene: Scene, step: Step, xyz_m: Tensor, generator: torch.Gener
     direct, side = with_users(truth.channels.direct, drawn.direct), with_users(truth.reflect_side, side)
     state = SlotState(direct, direct[..., None][..., :0], side, torch.ones_like(side), truth.queue[:1])
     reflected, power_w = with_users(step.reflected, reflected), step.action.power_w[0]
-    reception = hear(state, step.action.beta[:1], reflected, settings)
-    rate, leak = reception.rates_bps(power_w / settings.radio.power_w, settings.radio)
+    rate, leak = received_powers(state, step.action.beta[:1], reflected, power_w, settings).rates_bps(settings.radio)
     least_bps = settings.service.min_secrecy_mbps * 1e6
     exposed = mean_over_active((rate - leak < least_bps).float(), rate >= least_bps)
     gain = own_side(state.gain_with(reflected), state.reflect_side)[:, -1]

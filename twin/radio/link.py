@@ -1,6 +1,4 @@
-"""Equivalent channels, rates and secrecy (eqs. 22-30). Powers are shares of P_max, and SNRs are those at P_max."""
-
-import math
+"""Equivalent channels, and who hears which side of the surface (eqs. 24 and 27)."""
 
 import torch
 from torch import Tensor
@@ -36,62 +34,36 @@ def own_side(by_side: Tensor, reflect_side: Tensor) -> Tensor:
     return torch.where(reflect_side, reflected, transmitted)
 
 
-def heard_snrs(snrs: Tensor, reflect_side: Tensor, users: int, radio: RadioSettings) -> Tensor:
-    """The SNR at which each user's signal reaches that user, and its strongest eavesdropper.
+def audible_sides(reflect_side: Tensor, radio: RadioSettings) -> Tensor:
+    """Which sides of the surface an eavesdropper in each seat would hear: [..., cars] -> [..., sides, cars]."""
+    sides = torch.stack([reflect_side, ~reflect_side], dim=-2)
+    return sides if radio.eavesdropper_side == "own" else torch.ones_like(sides)
 
-    Eq. 28 grows with the SNR, so the strongest eavesdropper of eq. 30 is the one with the largest.
+
+def listeners(gains: Tensor, reflect_side: Tensor, users: int, radio: RadioSettings) -> tuple[Tensor, Tensor]:
+    """The gains of the users and then of those who overhear them, and which users each of the latter overhears.
+
+    As eq. 27 is printed, an eavesdropper hears each user through that user's side, so it listens once on each side.
+    Shapes: [..., sides, cars] and [..., cars] -> [..., listeners] and [..., listeners after the users, users].
+    """
+    own, of_users = own_side(gains, reflect_side), reflect_side[..., :users]
+    eavesdroppers = own.shape[-1] - users
+    if radio.eavesdropper_side == "own":
+        return own, of_users.new_ones((*of_users.shape[:-1], eavesdroppers, users))
+    overhears = torch.stack([of_users, ~of_users], dim=-2).repeat_interleave(eavesdroppers, dim=-2)
+    return torch.cat([own[..., :users], gains[..., users:].flatten(-2)], dim=-1), overhears
+
+
+def strongest_listeners(gains: Tensor, reflect_side: Tensor, users: int, radio: RadioSettings) -> Tensor:
+    """Of `listeners`, each user and its strongest eavesdropper. With one antenna, that one decodes the most (eq. 30).
+
     Shapes: [..., sides, cars] and [..., cars] -> [..., 2, users].
     """
-    own, eavesdroppers = own_side(snrs, reflect_side).split_with_sizes([users, snrs.shape[-1] - users], dim=-1)
-    if not eavesdroppers.shape[-1]:
+    own, others = own_side(gains, reflect_side).split_with_sizes([users, gains.shape[-1] - users], dim=-1)
+    if not others.shape[-1]:
         strongest = torch.zeros_like(own)
     elif radio.eavesdropper_side == "own":
-        strongest = eavesdroppers.amax(dim=-1, keepdim=True).expand_as(own)
+        strongest = others.amax(dim=-1, keepdim=True).expand_as(own)
     else:
-        strongest = own_side(snrs[..., users:].amax(dim=-1, keepdim=True), reflect_side[..., :users])
+        strongest = own_side(gains[..., users:].amax(dim=-1, keepdim=True), reflect_side[..., :users])
     return torch.stack([own, strongest], dim=-2)
-
-
-def others_share(share: Tensor, user_snr: Tensor, radio: RadioSettings) -> Tensor:
-    """The power of the signals that each user's must share the band with. Shapes: [..., users] throughout.
-
-    Under NOMA a user cancels the signals of all weaker users, and an eavesdropper is assumed to cancel the same ones.
-    """
-    # In double precision: the rest can be a tiny difference of powers, and a near receiver's SNR multiplies its error.
-    if radio.access != "noma":
-        return (share.sum(dim=-1, keepdim=True, dtype=torch.float64) - share).to(share.dtype)
-    share, order = torch.broadcast_tensors(share, user_snr.argsort(dim=-1, descending=True, stable=True))
-    ranked = share.gather(-1, order)
-    return torch.zeros_like(share).scatter(-1, order, (ranked.cumsum(-1, dtype=torch.float64) - ranked).to(share.dtype))
-
-
-def rate_bps(snr: Tensor, share: Tensor, others: Tensor, radio: RadioSettings) -> Tensor:
-    """The rate of a signal beside others (eqs. 25-26 and 28-29). All arguments broadcast.
-
-    Under orthogonal access the power's density is even, so a signal's part of the band is its part of the power.
-    """
-    if radio.access == "orthogonal":
-        total = (share + others).clamp(min=1e-12)
-        nats = share / total * torch.log1p(total * snr)
-    else:
-        nats = torch.log1p(share * snr / (others * snr + 1))
-    return nats * (radio.bandwidth_hz / math.log(2))
-
-
-def secrecy_rate_bps(user_rate_bps: Tensor, leak_rate_bps: Tensor) -> Tensor:
-    """Each user's rate beyond what its strongest eavesdropper decodes (eq. 30)."""
-    return (user_rate_bps - leak_rate_bps).relu()
-
-
-def share_needed(goal_bps: Tensor, snr: Tensor, eavesdropper_snr: Tensor, radio: RadioSettings) -> Tensor:
-    """The share at which a secrecy rate reaches a goal while others spend the rest: `rate_bps` inverted, at most 2.
-
-    With a `eavesdropper_snr` of 0 the goal is a plain rate. Under NOMA less may do. All arguments broadcast.
-    """
-    nats = goal_bps * (math.log(2) / radio.bandwidth_hz)
-    if radio.access == "orthogonal":
-        need, headroom = nats, snr.log1p() - eavesdropper_snr.log1p()
-    else:
-        need = nats.clamp(max=20).expm1()
-        headroom = (need * snr + (snr - eavesdropper_snr) / (1 + eavesdropper_snr)) / (1 + snr)
-    return need / torch.maximum(headroom, need / 2 + 1e-12)

@@ -1,16 +1,17 @@
 """One slot's rates for an action (eqs. 24-33). Differentiable in the action."""
 
-from dataclasses import replace
 from functools import cached_property
 
 import torch
 from torch import Tensor
 
-from startwin_core.tensors import squared_magnitude, tensor_record
-from twin.radio.link import heard_snrs, others_share, own_side, rate_bps, secrecy_rate_bps, via_surface
+from startwin_core.tensors import constant, squared_magnitude, tensor_record
+from twin.radio.link import listeners, own_side, strongest_listeners, via_surface
+from twin.radio.modes import SurfaceMode
+from twin.radio.rates import ReceivedPowers, Reception, secrecy_rate_bps
 from twin.radio.surface import coefficients
 from twin.service.queues import backlog
-from twin.settings import RadioSettings, TwinSettings
+from twin.settings import TwinSettings
 
 
 @tensor_record
@@ -42,50 +43,6 @@ class SlotState:
         return self.gain_with(self.direct.new_zeros(())).squeeze(-2)
 
 
-@tensor_record
-class Reception:
-    """What a setting of the surface delivers, before the power is shared out."""
-
-    snrs: Tensor
-    """[..., 2, users]: at each user and at its strongest eavesdropper, while the surface serves the user's side."""
-    turned_snrs: Tensor | None = None
-    """Under time switching, the same while it serves the other side."""
-    dwell: Tensor | None = None
-    """Under time switching, the share of the slot that each user's side gets: [..., users]."""
-    reflect_side: Tensor | None = None
-    """Under time switching, each user's side, which says in which part of the slot `snrs` holds."""
-
-    def at_level(self, level: Tensor) -> "Reception":
-        """As if P_max were lower by this factor, [..., 1]."""
-        turned = None if self.turned_snrs is None else self.turned_snrs * level[..., None]
-        return replace(self, snrs=self.snrs * level[..., None], turned_snrs=turned)
-
-    def rates_bps(self, share: Tensor, radio: RadioSettings, apart: bool = False) -> tuple[Tensor, Tensor]:
-        """Each user's rate, and the rate at which it is overheard. `share` is [..., users], and broadcasts.
-
-        With `apart`, each user is taken alone, as if the rest of the full power competed with its share.
-        """
-
-        def during(snrs: Tensor) -> tuple[Tensor, ...]:
-            others = 1 - share if apart else others_share(share, snrs[..., 0, :], radio)
-            return rate_bps(snrs, share.unsqueeze(-2), others.unsqueeze(-2), radio).unbind(dim=-2)
-
-        if self.turned_snrs is None or self.dwell is None or self.reflect_side is None:
-            rate, leak = during(self.snrs)
-            return rate, leak
-        side = self.reflect_side.unsqueeze(-2)
-        first, second = (
-            torch.stack(during(torch.where(lit, self.snrs, self.turned_snrs)), dim=-2) for lit in (side, ~side)
-        )
-        rate, leak = torch.where(side, first, second).unbind(dim=-2)
-        # Each part of the slot has its own code, so what leaks in one takes no secrecy from the other.
-        turned_rate, turned_leak = torch.where(side, second, first).unbind(dim=-2)
-        margin, turned_margin = rate - leak, turned_rate - turned_leak
-        margin = turned_margin.relu().lerp(margin.relu(), self.dwell) + margin.maximum(turned_margin).clamp(max=0)
-        rate = turned_rate.lerp(rate, self.dwell)
-        return rate, rate - margin
-
-
 def applied_coefficients(beta: Tensor, phases: Tensor | None, settings: TwinSettings) -> Tensor:
     if phases is None:
         return beta.new_zeros((*beta.shape, 2, settings.surface.elements), dtype=torch.complex64)
@@ -99,21 +56,45 @@ def receive(state: SlotState, beta: Tensor, phases: Tensor | None, settings: Twi
 
 def hear(state: SlotState, beta: Tensor, reflected: Tensor, settings: TwinSettings) -> Reception:
     """`reflected` is [..., sides, cars]: the amplitude that would reach each car by way of either side."""
-    radio, users = settings.radio, settings.vehicles.users
-    snrs = state.gain_with(reflected) * radio.power_over_noise
-    if settings.surface.mode != "time-switching":
-        return Reception(heard_snrs(snrs, state.reflect_side, users, radio))
-    serving = torch.eye(2, dtype=torch.bool, device=snrs.device).view(2, *[1] * (snrs.dim() - 2), 2, 1)
-    unserved = (state.direct_gain * radio.power_over_noise).unsqueeze(-2)
-    by_part = heard_snrs(torch.where(serving, snrs, unserved), state.reflect_side, users, radio).movedim(0, -2)
-    side = state.reflect_side[..., None, :users]
-    dwell = dwell_of(beta, side[..., 0, :])
-    return Reception(own_side(by_part, side), own_side(by_part, ~side), dwell, side[..., 0, :].expand_as(dwell))
+    radio, users, protocol = settings.radio, settings.vehicles.users, settings.surface.protocol
+    snrs = strongest_listeners(_gains(state, reflected, protocol), state.reflect_side.unsqueeze(-2), users, radio)
+    snrs = snrs * radio.power_over_noise
+    if len(protocol.lit) == 1:
+        return Reception(snrs)
+    lit = own_side(_lit(protocol, beta.device), state.reflect_side[..., None, :users]).float()
+    return Reception(snrs, protocol.time_shares(beta).unsqueeze(-1), lit.expand_as(snrs[..., 0, :]))
 
 
-def dwell_of(beta: Tensor, reflect_side: Tensor) -> Tensor:
-    """Under time switching, the share of the slot in which the surface serves each car's side."""
-    return torch.where(reflect_side, beta[..., None], 1 - beta[..., None])
+def received_powers(
+    state: SlotState, beta: Tensor, reflected: Tensor, power_w: Tensor, settings: TwinSettings
+) -> ReceivedPowers:
+    """The whole matrix, of which `hear` keeps what one antenna needs. `power_w` is [..., users]."""
+    radio, users, protocol = settings.radio, settings.vehicles.users, settings.surface.protocol
+    gains, overhears = listeners(_gains(state, reflected, protocol), state.reflect_side.unsqueeze(-2), users, radio)
+    return ReceivedPowers(
+        power_w=gains.unsqueeze(-1) * power_w[..., None, None, :],
+        noise_w=gains.new_full(gains.shape[-1:], radio.power_w / radio.power_over_noise),
+        time_shares=protocol.time_shares(beta).unsqueeze(-1),
+        overhears=overhears.squeeze(-3),
+    )
+
+
+def lit_share(beta: Tensor, reflect_side: Tensor, protocol: SurfaceMode) -> Tensor:
+    """The share of the slot in which the surface radiates to each car: [...] and [..., cars] -> [..., cars]."""
+    return own_side((protocol.time_shares(beta) @ _lit(protocol, beta.device)[..., 0].float())[..., None], reflect_side)
+
+
+def _lit(protocol: SurfaceMode, device: torch.device) -> Tensor:
+    """[parts, sides, 1]."""
+    return constant(protocol.lit, device).unsqueeze(-1)
+
+
+def _gains(state: SlotState, reflected: Tensor, protocol: SurfaceMode) -> Tensor:
+    """Each car's power gain through either side, in each part of the slot: [..., parts, sides, cars]."""
+    gains = state.gain_with(reflected).unsqueeze(-3)
+    if protocol.lit == SurfaceMode.lit:
+        return gains
+    return torch.where(_lit(protocol, gains.device), gains, state.direct_gain[..., None, None, :])
 
 
 @tensor_record

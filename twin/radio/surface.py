@@ -1,4 +1,4 @@
-"""The STAR-RIS: its two sides, modes and coefficients (eqs. 6-8 and 17-21).
+"""The STAR-RIS: its two sides and its coefficients (eqs. 6-8 and 17-21).
 
 An axis of sides holds reflection first, then transmission.
 """
@@ -14,9 +14,9 @@ from twin.settings import SurfaceSettings
 
 
 def on_reflect_side(paths: Paths, surface: SurfaceSettings) -> Tensor:
-    """Whether each car is on the BS's side of the panel's plane, for one place of the surface: [episodes, cars]."""
-    ahead = paths.rays.direction[:, paths.cars :] @ panel_normal(surface.yaw_deg, paths.gain.device) > 0
-    return ahead[:, 1:] == ahead[:, :1]
+    """Whether each car is on the BS's side of the panel's plane: [episodes, places, cars]."""
+    ahead = paths.by_place(paths.rays.direction @ panel_normal(surface.yaw_deg, paths.gain.device) > 0)
+    return ahead.air == ahead.feeder.unsqueeze(-1)
 
 
 def quantise(phase: Tensor, bits: int) -> Tensor:
@@ -40,26 +40,16 @@ def couple(beta: Tensor, phases: Tensor, bits: int) -> Tensor:
 
 
 def side_amplitudes(beta: Tensor, surface: SurfaceSettings) -> Tensor:
-    """Each side's amplitudes (eqs. 6 and 21). Shapes: [...] -> [..., sides, elements], or 1 where all are alike.
-
-    Energy splitting gives sqrt(eta beta). Eqs. 19-20 drop that, which would let the surface radiate more than it
-    receives. Under time switching, each side's amplitude holds only during its part of the slot.
-    """
-    kept = constant(((surface.reflect_efficiency**0.5,), (surface.transmit_efficiency**0.5,)), beta.device)
-    if surface.mode == "reflect-only":
-        beta = torch.ones_like(beta)
-    shares = torch.stack([beta, 1 - beta], dim=-1).unsqueeze(-1)
-    if surface.mode == "time-switching":
-        return kept.expand_as(shares)
-    if surface.mode == "mode-switching":  # A beam's amplitude grows with its elements, hence this gradient.
-        reflects = torch.arange(surface.elements, device=beta.device) + 0.5 < surface.elements * beta[..., None]
-        return kept * (torch.stack([reflects, ~reflects], dim=-2) + (shares - shares.detach()))
-    return kept * shares * shares.clamp(min=1e-20).rsqrt()  # A square root whose gradient is finite at 0.
+    """The mode's amplitudes, less the hardware's loss (eq. 21): [...] -> [..., sides, elements], or 1 for the last."""
+    amplitudes, efficiencies = surface.protocol.amplitudes(beta, surface.elements), surface.efficiencies
+    if efficiencies == (1, 1):
+        return amplitudes
+    return amplitudes * constant(tuple((kept**0.5,) for kept in efficiencies), beta.device)
 
 
 def coefficients(beta: Tensor, phases: Tensor, surface: SurfaceSettings) -> Tensor:
     """The diagonals of Theta_r and Theta_t (eqs. 7-8). Shapes: [...] and [..., sides, elements] -> the latter."""
-    if surface.coupled_phases and surface.mode == "energy-splitting":  # Otherwise an element serves one side at a time.
+    if surface.coupled_phases and surface.protocol.splits_elements:
         phases = couple(beta, phases, surface.phase_bits)
     else:
         phases = quantise(phases, surface.phase_bits)

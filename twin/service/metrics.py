@@ -11,7 +11,7 @@ from torch import Tensor
 from startwin_core.tensors import length, squared_magnitude
 from twin.environment import Step
 from twin.radio.link import own_side
-from twin.radio.slot import dwell_of
+from twin.radio.slot import lit_share
 from twin.scene import Scene
 from twin.service.packets import delay_percentiles
 from twin.service.reward import score
@@ -49,9 +49,7 @@ class Tally:
         stayed = seated & was_seated
         active = seated[..., :users]
         scores = score(rate, leak, queue, active, energy_j, settings)
-        by_surface = squared_magnitude(own_side(reflected, side))
-        if settings.surface.mode == "time-switching":
-            by_surface = by_surface * dwell_of(beta, side)
+        by_surface = squared_magnitude(own_side(reflected, side)) * lit_share(beta, side, settings.surface.protocol)
         of_users = {
             "seated": active,
             "rate": rate,

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from startwin_core.tensors import mean_over_active, tensor_record
-from twin.radio.link import secrecy_rate_bps
+from twin.radio.rates import secrecy_rate_bps
 from twin.service.queues import delay_slots
 from twin.settings import TwinSettings
 

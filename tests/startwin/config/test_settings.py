@@ -1,7 +1,6 @@
 """No setting is ignored, and none silently changes another quantity."""
 
 import contextlib
-from typing import get_args
 
 import numpy as np
 import pytest
@@ -16,6 +15,7 @@ from agents.settings import LearnerSettings
 from bridge.episodes import Episode
 from startwin.config.compose import ConfigRequest
 from startwin.config.presets import PRESETS, twin_settings
+from startwin.reference import choices_of
 from startwin.runs.folder import Run
 from startwin_core.trees import flatten
 from tests.release.scenarios import Probe
@@ -38,7 +38,7 @@ FIELDS = dict(fields_of(startwin.Settings()))
 
 def other_values(key, value):
     """Every other choice of a switch, or the candidates for a number, of which one must act."""
-    if choices := [choice for choice in get_args(FIELDS[key].annotation) if isinstance(choice, str)]:
+    if choices := choices_of(FIELDS[key]):
         return [[choice] for choice in choices if choice != value]
     if isinstance(value, bool):
         return [[not value]]
