@@ -8,7 +8,7 @@ from bridge.episodes import episode_range
 from startwin.config.compose import compose
 from startwin.playing.world import open_world
 from startwin_core.trees import nest
-from twin.control.action import from_raw, raw_size
+from twin.control.action import from_raw, raw_layout
 from twin.control.controller import Controller, evaluate, play
 from twin.service.metrics import Tally
 
@@ -48,5 +48,5 @@ class Erratic(Controller):
         self.generator = torch.Generator().manual_seed(1)
 
     def act(self, observation):
-        outputs = 2 * torch.rand(len(observation.queue), raw_size(self.settings), generator=self.generator) - 1
+        outputs = 2 * torch.rand(len(observation.queue), raw_layout(self.settings).size, generator=self.generator) - 1
         return from_raw(outputs, observation.state.active_users, self.settings)

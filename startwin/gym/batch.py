@@ -24,8 +24,8 @@ from startwin.playing.world import World, world_of
 from startwin_core.errors import InputError
 from sumo_networks.site import BUILT_IN
 from twin.channel.propagation import ChannelLaw
-from twin.control.action import Action, from_raw, raw_size
-from twin.control.beam_action import PathStatistics, beam_size, from_beams
+from twin.control.action import Action, from_raw, raw_layout
+from twin.control.beam_action import PathStatistics, beam_layout, from_beams
 from twin.control.flat_state import flat_state
 from twin.control.isolation import isolated_observer
 from twin.control.observation import Observation
@@ -80,7 +80,9 @@ class EpisodeBatch:
         self._seen: Observation | None = Twin(world.scene, _EmptyRoads()).reset([Episode(split, 0, 0)])
         bound = np.inf if observation else BOUND
         self.observation_space = gymnasium.spaces.Box(-bound, bound, self._array(self._seen).shape[1:], np.float32)
-        self.action_space = gymnasium.spaces.Box(-1, 1, ((raw_size if self._raw else beam_size)(model),), np.float32)
+        self.action_space = gymnasium.spaces.Box(
+            -1, 1, ((raw_layout if self._raw else beam_layout)(model).size,), np.float32
+        )
         self._seen, self._episodes, self._renderer = None, list[Episode](), None
         if render_mode:
             from startwin.gym.frames import FrameRenderer

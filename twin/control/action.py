@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from startwin_core.errors import InputError
+from startwin_core.layout import Layout
 from startwin_core.tensors import tensor_record
 from twin.channel.propagation import gain_of
 from twin.settings import TwinSettings
@@ -14,6 +15,8 @@ from twin.settings import TwinSettings
 LOGIT_SCALE = 3.0
 """Squashed outputs lie in (-1, 1). Unscaled, eq. 72 could give none of six users more than 60% of the power."""
 POWER_RANGE_DB = 30.0
+HIGH_LEVEL = Layout(("move", 2), "beta")
+"""The outputs that every kind of action starts with."""
 
 
 @tensor_record
@@ -48,26 +51,32 @@ def to_shares(squashed: Tensor, active_users: Tensor) -> Tensor:
     return (LOGIT_SCALE * squashed).masked_fill(~active_users, -1e9).softmax(dim=-1) * active_users
 
 
-def to_total_w(squashed: Tensor, settings: TwinSettings) -> Tensor | float:
-    """The total power. Under `radio.power_control`, -1 to 0 spans 30 dB, and anything above 0 is P_max."""
-    if not settings.radio.power_control:
+def to_total_w(level: Tensor | None, settings: TwinSettings) -> Tensor | float:
+    """The total power, [...] -> [..., 1]. Under `radio.power_control`, -1 to 0 spans 30 dB, and above 0 is P_max."""
+    if level is None or not settings.radio.power_control:
         return settings.radio.power_w
-    return settings.radio.power_w * gain_of(-POWER_RANGE_DB * squashed.clamp(max=0))
+    return settings.radio.power_w * gain_of(-POWER_RANGE_DB * level.clamp(max=0)).unsqueeze(-1)
 
 
-def raw_size(settings: TwinSettings) -> int:
-    return 3 + 2 * settings.surface.elements + settings.vehicles.users + settings.radio.power_control
+def with_level(layout: Layout, settings: TwinSettings) -> Layout:
+    """Under `radio.power_control`, an action ends in the level of the total power."""
+    return layout + Layout("level") if settings.radio.power_control else layout
+
+
+def raw_layout(settings: TwinSettings) -> Layout:
+    """The paper's raw action (eq. 65)."""
+    low_level = Layout(("phases", 2 * settings.surface.elements), ("logits", settings.vehicles.users))
+    return with_level(HIGH_LEVEL + low_level, settings)
 
 
 def from_raw(squashed: Tensor, active_users: Tensor, settings: TwinSettings) -> Action:
-    """The paper's raw action (eq. 65), then the total power if that is controlled: [episodes, raw_size] in [-1, 1]."""
-    sizes = [2, 1, 2 * settings.surface.elements, settings.vehicles.users, int(settings.radio.power_control)]
-    move, beta, phases, power, level = squashed.split(sizes, dim=-1)
+    """From [episodes, raw_layout] in [-1, 1]."""
+    parts = raw_layout(settings).split(squashed)
     return Action(
-        move_m=to_move_m(move, settings),
-        beta=to_beta(beta[..., 0]),
-        phases=to_phases(phases.unflatten(-1, (2, -1))),
-        power_w=to_shares(power, active_users) * to_total_w(level, settings),
+        move_m=to_move_m(parts["move"], settings),
+        beta=to_beta(parts["beta"]),
+        phases=to_phases(parts["phases"].unflatten(-1, (2, -1))),
+        power_w=to_shares(parts["logits"], active_users) * to_total_w(parts.get("level"), settings),
     )
 
 

@@ -1,13 +1,14 @@
 """The beam action: one number a car in place of two phases an element, which no learner masters."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor
 
+from startwin_core.layout import Layout
 from startwin_core.tensors import squared_magnitude, tensor_record
-from twin.control.action import Action, to_beta, to_move_m, to_shares, to_total_w
+from twin.control.action import HIGH_LEVEL, Action, to_beta, to_move_m, to_shares, to_total_w, with_level
 from twin.control.flat_state import path_strength
 from twin.radio.link import audible_sides, combine
 from twin.radio.slot import SlotState
@@ -15,33 +16,35 @@ from twin.radio.surface import side_amplitudes
 from twin.settings import TwinSettings
 
 WEIGHT_RANGE = 2.5
+"""Two beams' amplitudes differ by at most exp of twice this. More can ignore a user better, but is harder to learn."""
 ALIGNING_ROUNDS, NULLING_ROUNDS = 3, 2
+"""More rounds cost time in every update, and gain almost nothing."""
 MAX_NULLING_STEP = 3.0
 LEAST_POWER_SHARE = 0.024
-"""As a fraction of an equal share of the power."""
+"""As a fraction of an equal share. A larger one cuts off users that need little."""
 FAINTEST = 1e-15
 
 
 @tensor_record
 class Choice:
-    """Two ways to spend a slot: sharing the power, or focusing it on one user.
+    """Two options for a slot: sharing the power, or giving all of it to a single user.
 
     At a high SNR a user gains most from having all of it, since any other signal drowns its own. No gradient leads
-    from sharing to that, so it is a choice of its own, and HC-SAC's update weighs both options by their chances.
+    from sharing to that, so it is a choice of its own, and HC-SAC's update weighs both options by their probabilities.
     """
 
     options: Action
-    """All but its move have a first axis of the two options."""
-    focus: Tensor
+    """All but its move have a first axis of the two options, the shared one first."""
+    single_user: Tensor
     """[batch], in [-1, 1]: positive for the second option."""
 
     @property
-    def chances(self) -> Tensor:
-        return torch.stack([1 - self.focus, 1 + self.focus]) / 2
+    def probabilities(self) -> Tensor:
+        return torch.stack([1 - self.single_user, 1 + self.single_user]) / 2
 
     @property
     def action(self) -> Action:
-        return picked(self.options, (self.focus > 0).long())
+        return picked(self.options, (self.single_user > 0).long())
 
 
 def picked(options: Action, index: Tensor) -> Action:
@@ -70,34 +73,18 @@ class PathStatistics:
         return cls(strength, scale, overlap)
 
 
-class Outputs(NamedTuple):
-    """The parts of the beam action, each [batch, ...] in [-1, 1]."""
-
-    move: Tensor
-    beta: Tensor
-    beams: Tensor
-    """One for each car."""
-    logits: Tensor
-    """One for each user."""
-    focus: Tensor
-    level: Tensor
-    """Of the total power; empty unless that is controlled."""
+def low_level_layout(settings: TwinSettings) -> Layout:
+    """A beam weight or a nulling strength for each car, a power logit for each user, and the choice of option."""
+    vehicles = settings.vehicles
+    return with_level(Layout(("beams", vehicles.seats), ("logits", vehicles.users), "single_user"), settings)
 
 
-def _sizes(settings: TwinSettings) -> list[int]:
-    return [2, 1, settings.vehicles.seats, settings.vehicles.users, 1, int(settings.radio.power_control)]
-
-
-def beam_size(settings: TwinSettings) -> int:
-    return sum(_sizes(settings))
-
-
-def split_outputs(squashed: Tensor, settings: TwinSettings) -> Outputs:
-    return Outputs(*squashed.split(_sizes(settings), dim=-1))
+def beam_layout(settings: TwinSettings) -> Layout:
+    return HIGH_LEVEL + low_level_layout(settings)
 
 
 def sparse_shares(logits: Tensor, active_users: Tensor) -> Tensor:
-    """Eq. 72, but a softmax never reaches 0, and even a crumb of power drowns a near user."""
+    """Eq. 72, but a softmax never reaches 0, and even a tiny share drowns a near user."""
     shares = (to_shares(logits, active_users) - LEAST_POWER_SHARE / logits.shape[-1]).relu()
     return shares / shares.sum(dim=-1, keepdim=True).clamp(min=1e-6)
 
@@ -108,15 +95,15 @@ def only_the_best(merits: Tensor, active_users: Tensor) -> Tensor:
     return torch.zeros_like(merits).scatter_(-1, best, 1.0) * active_users
 
 
-def from_beams(state: SlotState, bearings: PathStatistics, squashed: Tensor, settings: TwinSettings) -> Choice:
-    """The whole action from [batch, beam_size] outputs. Focusing gives all the power to the largest logit."""
-    outputs, active = split_outputs(squashed, settings), state.active_users
-    beta = to_beta(outputs.beta[:, 0])
-    shares = torch.stack([sparse_shares(outputs.logits, active), only_the_best(outputs.logits, active)])
-    phases = beam_phases(state, bearings, beta, outputs.beams, settings)
-    power_w = shares * to_total_w(outputs.level, settings)
-    options = Action(to_move_m(outputs.move, settings), beta.expand(2, -1), phases.expand(2, *phases.shape), power_w)
-    return Choice(options, outputs.focus[:, 0])
+def from_beams(state: SlotState, statistics: PathStatistics, squashed: Tensor, settings: TwinSettings) -> Choice:
+    """From [batch, beam_layout] in [-1, 1]. The single-user option gives all the power to the largest logit."""
+    parts, active = beam_layout(settings).split(squashed), state.active_users
+    beta = to_beta(parts["beta"])
+    phases = beam_phases(state, statistics, beta, parts["beams"], settings)
+    shares = torch.stack([sparse_shares(parts["logits"], active), only_the_best(parts["logits"], active)])
+    power_w = shares * to_total_w(parts.get("level"), settings)
+    options = Action(to_move_m(parts["move"], settings), beta.expand(2, -1), phases.expand(2, *phases.shape), power_w)
+    return Choice(options, parts["single_user"])
 
 
 class _Unit(torch.autograd.Function):
@@ -135,7 +122,7 @@ class _Unit(torch.autograd.Function):
 
 
 def beam_phases(
-    state: SlotState, bearings: PathStatistics, beta: Tensor, squashed: Tensor, settings: TwinSettings
+    state: SlotState, statistics: PathStatistics, beta: Tensor, squashed: Tensor, settings: TwinSettings
 ) -> Tensor:
     """Phases that point at the users and away from the eavesdroppers.
 
@@ -143,37 +130,36 @@ def beam_phases(
     eavesdropper's entry says how hard the sides that it hears are then pushed to cancel what it receives.
     Shapes: [..., batch] and [..., batch, cars] -> [..., batch, sides, elements].
     """
-    users, elements = settings.vehicles.users, settings.surface.elements
-    sizes = [users, settings.vehicles.eavesdroppers]
-    on_side = torch.stack([state.reflect_side, ~state.reflect_side], dim=-2) & state.active.unsqueeze(-2)
-    scale = bearings.scale.unsqueeze(-2)
-    (on_side, _), (weights, push), (direct, eavesdropper_direct), (scale, eavesdropper_scale) = (
-        values.split_with_sizes(sizes, dim=-1)
-        for values in (on_side, squashed.unsqueeze(-2), state.direct.unsqueeze(-2) * scale, scale)
-    )
-    paths, eavesdropper_paths = state.cascaded.split_with_sizes(sizes, dim=-2)
+    users, sizes = settings.vehicles.users, [settings.vehicles.users, settings.vehicles.eavesdroppers]
+    seated, scales = state.active.unsqueeze(-2), statistics.scale.unsqueeze(-2)
+    weights, nulling = squashed.unsqueeze(-2).split_with_sizes(sizes, dim=-1)
+    direct, null_direct = (state.direct.unsqueeze(-2) * scales).conj().split_with_sizes(sizes, dim=-1)
+    scale, null_scale = scales.split_with_sizes(sizes, dim=-1)
+    paths, null_paths = state.cascaded.split_with_sizes(sizes, dim=-2)
     amplitudes = side_amplitudes(beta, settings.surface)
-    reach = amplitudes.mean(dim=-1, keepdim=True).clamp(min=1e-3) * elements
+    reach = amplitudes.mean(dim=-1, keepdim=True).clamp(min=1e-3) * settings.surface.elements
 
+    # Each side's weighted sum of beams. Those that overlap must add to one another, as well as to the direct paths.
+    on_side = (torch.stack([state.reflect_side, ~state.reflect_side], dim=-2) & seated)[..., :users]
     weights = torch.nn.functional.normalize(on_side * (WEIGHT_RANGE * weights).exp(), dim=-1)
-    anchor, steady = direct.conj() / reach.detach(), weights.detach()
-    turns, overlap = anchor.sgn(), bearings.overlap[:, :users, :users].contiguous()
-    for _ in range(ALIGNING_ROUNDS):  # Beams that overlap must add, to one another as well as to the direct paths.
+    anchor, steady = direct / reach.detach(), weights.detach()
+    turns, overlap = anchor.sgn(), statistics.overlap[:, :users, :users].contiguous()
+    for _ in range(ALIGNING_ROUNDS):
         turned = steady * turns
         turns = (anchor + combine(turned, overlap)).sub(turned, alpha=0.7).sgn()
     conjugate = combine(weights * scale * turns, paths) + 0.01  # The 0.01 gives a side without users a phase.
 
+    # Projections away from what each eavesdropper receives, as a share of the most that the side could send it.
     if settings.vehicles.eavesdroppers:
-        hears = (audible_sides(state.reflect_side, settings.radio) & state.active.unsqueeze(-2))[..., users:]
-        push = hears * eavesdropper_scale * (MAX_NULLING_STEP / 2) * (push + 1)
+        hears = (audible_sides(state.reflect_side, settings.radio) & seated)[..., users:]
+        step = hears * null_scale * (MAX_NULLING_STEP / 2) * (nulling + 1)
         for _ in range(NULLING_ROUNDS):
             conjugate = _Unit.apply(conjugate)
             if amplitudes.shape[-1] > 1:  # The elements differ.
-                sent = combine(amplitudes * conjugate, eavesdropper_paths.mH)
+                sent = combine(amplitudes * conjugate, null_paths.mH)
             else:
-                sent = amplitudes * combine(conjugate, eavesdropper_paths.mH)
-            # The conjugate of what each eavesdropper receives, as a share of the most that the side could send it.
-            leak = (eavesdropper_direct.conj() + eavesdropper_scale * sent) / reach
-            conjugate = conjugate - combine(push * (1 + squared_magnitude(leak)).rsqrt() * leak, eavesdropper_paths)
+                sent = amplitudes * combine(conjugate, null_paths.mH)
+            leak = (null_direct + null_scale * sent) / reach
+            conjugate = conjugate - combine(step * (1 + squared_magnitude(leak)).rsqrt() * leak, null_paths)
     real, imaginary = torch.view_as_real(conjugate).movedim(-1, 0).contiguous()
     return torch.atan2(-imaginary, real + 1e-6)
