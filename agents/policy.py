@@ -1,6 +1,5 @@
 """What every learned policy offers, and how one becomes a controller."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -79,23 +78,3 @@ class PolicyController(Controller):
         with torch.inference_mode():
             answer = decide(self.perceive(observation), self.settings)
         return map_tensors(Tensor.clone, answer)
-
-
-def log_std_of(spread: Tensor) -> Tensor:
-    """A network's output as a log standard deviation, between -6 and 0."""
-    return 3 * (spread + 0.5).tanh() - 3
-
-
-def gaussian_log_prob(noise: Tensor, log_std: Tensor) -> Tensor:
-    return -0.5 * noise.square() - 0.5 * math.log(2 * math.pi) - log_std
-
-
-def squash(gaussian: Sequence[Tensor], generator: torch.Generator | None) -> tuple[Tensor, Tensor]:
-    """Sample and squash a (mean, spread) pair, and give the log density. Without a generator, squash the mean."""
-    mean, spread = gaussian
-    if generator is None:
-        return mean.tanh(), torch.zeros_like(mean)
-    log_std = log_std_of(spread)
-    noise = torch.randn(mean.shape, generator=generator, device=mean.device)
-    raw = torch.addcmul(mean, log_std.exp(), noise)
-    return raw.tanh(), gaussian_log_prob(noise, log_std) - 2 * (math.log(2) - raw - nn.functional.softplus(-2 * raw))

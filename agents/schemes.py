@@ -1,13 +1,15 @@
-"""The policy and the learner of each learning scheme."""
+"""Making the policies and the learners that `agents.registry` names."""
 
+from pkgutil import resolve_name
 from typing import Any
 
 import torch
 
-from agents.hcsac.actors import Frozen, HierarchicalPolicy
+from agents.hcsac.actors import HierarchicalPolicy
 from agents.hcsac.learner import HcSac
 from agents.networks.flat import FlatPolicy
 from agents.policy import Policy
+from agents.registry import SCHEMES
 from agents.rivals.critics import ActionCritics
 from agents.rivals.ddpg import Ddpg
 from agents.rivals.paper import PaperHcSac, RawCritics, RawPolicy
@@ -17,31 +19,50 @@ from agents.settings import LearnerSettings
 from agents.training.learner import Learner, Setup
 from twin.settings import TwinSettings
 
-_FROZEN: dict[str, Frozen] = {
-    "hcsac-fixed-path": "path",
-    "hcsac-fixed-split": "split",
-    "hcsac-random-phase": "phases",
-    "hcsac-no-surface": "surface",
-}
-
 
 def make_policy(scheme: str, settings: TwinSettings, learner: LearnerSettings, seed: int = 0) -> Policy:
     generator = torch.Generator().manual_seed(seed + 2)
-    if scheme == "hcsac-paper":
-        return RawPolicy(settings, generator)
-    if scheme in ("sac", "ppo", "ddpg", "hcsac-flat"):
-        return FlatPolicy(learner.width, generator)
-    return HierarchicalPolicy(learner.width, generator, _FROZEN.get(scheme))
+    return _function(SCHEMES[scheme].policy)(settings, learner, generator, **SCHEMES[scheme].options)
 
 
 def make_learner(scheme: str, setup: Setup) -> Learner:
-    settings, width = setup.scenarios[0], setup.learner.width
-    policy: Any = make_policy(scheme, settings, setup.learner, setup.seed).to(setup.device)
-    generator = torch.Generator().manual_seed(setup.seed + 3)
-    if scheme == "hcsac-paper":
-        return PaperHcSac(policy, RawCritics(settings, generator), setup)
-    if scheme == "sac":
-        return Sac(policy, ActionCritics(width, 2, generator), setup)
-    if scheme == "ddpg":
-        return Ddpg(policy, ActionCritics(width, 1, generator), setup)
-    return Ppo(policy, setup) if scheme == "ppo" else HcSac(policy, setup)
+    policy = make_policy(scheme, setup.scenarios[0], setup.learner, setup.seed).to(setup.device)
+    return _function(SCHEMES[scheme].learner)(policy, setup, torch.Generator().manual_seed(setup.seed + 3))
+
+
+def _function(name: str) -> Any:
+    return resolve_name(name if ":" in name else f"{__name__}:{name}")
+
+
+def hierarchical_policy(
+    settings: TwinSettings, learner: LearnerSettings, generator: torch.Generator, **options: Any
+) -> Policy:
+    return HierarchicalPolicy(learner.width, generator, **options)
+
+
+def flat_policy(settings: TwinSettings, learner: LearnerSettings, generator: torch.Generator) -> Policy:
+    return FlatPolicy(learner.width, generator)
+
+
+def raw_policy(settings: TwinSettings, learner: LearnerSettings, generator: torch.Generator) -> Policy:
+    return RawPolicy(settings, generator)
+
+
+def hcsac(policy: Any, setup: Setup, generator: torch.Generator) -> Learner:
+    return HcSac(policy, setup)
+
+
+def sac(policy: FlatPolicy, setup: Setup, generator: torch.Generator) -> Learner:
+    return Sac(policy, ActionCritics(setup.learner.width, 2, generator), setup)
+
+
+def ddpg(policy: FlatPolicy, setup: Setup, generator: torch.Generator) -> Learner:
+    return Ddpg(policy, ActionCritics(setup.learner.width, 1, generator), setup)
+
+
+def ppo(policy: FlatPolicy, setup: Setup, generator: torch.Generator) -> Learner:
+    return Ppo(policy, setup)
+
+
+def paper_hcsac(policy: RawPolicy, setup: Setup, generator: torch.Generator) -> Learner:
+    return PaperHcSac(policy, RawCritics(setup.scenarios[0], generator), setup)

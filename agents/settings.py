@@ -1,7 +1,5 @@
 """Settings of the learners, and of the optimiser behind `lyapunov` and `--refine`."""
 
-from typing import Any
-
 from pydantic import Field
 
 from startwin_core.schema import Schema
@@ -60,48 +58,3 @@ class OptimiserSettings(Schema):
     """Bound on each virtual queue, in the units of the multipliers. 0 switches the limits off."""
     calibration_episodes: int = Field(256, ge=1, le=100_000)
     """Validation episodes that the virtual queues run over."""
-
-
-_TABLE_4 = {
-    "episodes": 420,
-    "updates": 10_400,
-    "warm_up_slots": 2200,
-    "side_by_side": 1,
-    "batch_size": 256,
-    "replay_slots": 100_000,
-    "learning_rate": 1e-4,
-    "discount": 0.99,
-    "target_rate": 0.005,
-    "validation_episodes": 24,
-    "validations": 42,
-}
-_UNCONSTRAINED = {"max_multiplier": 0}
-_RIVAL = {**_UNCONSTRAINED, "target_rate": 0.03}
-SCHEME_DEFAULTS: dict[str, dict[str, Any]] = {
-    "hcsac": {},
-    "sac": {**_RIVAL, "discount": 0.8, "low_entropy": -1.0},
-    "ppo": {**_RIVAL, "discount": 0.6, "learning_rate": 5e-4},
-    "ddpg": {**_RIVAL, "discount": 0.8},
-    "hcsac-paper": {**_UNCONSTRAINED, **_TABLE_4},
-    "hcsac-flat": {},
-    "hcsac-unconstrained": _UNCONSTRAINED,
-    "hcsac-fixed-path": {},
-    "hcsac-fixed-split": {},
-    "hcsac-random-phase": {},
-    "hcsac-no-surface": {},
-}
-"""Every learning scheme, with the settings in which it differs from `hcsac`."""
-FORECASTING_SCHEMES = {name for name in SCHEME_DEFAULTS if name.startswith("hcsac")} - {"hcsac-paper", "hcsac-flat"}
-_NO_ENTROPY = ("high_entropy", "low_entropy")
-_UNUSED = {
-    "ppo": (*_NO_ENTROPY, "exploration", "target_rate", "replay_slots"),
-    "ddpg": _NO_ENTROPY,
-    "hcsac-paper": (*_NO_ENTROPY, "exploration", "width"),
-}
-
-
-def idle_learner_settings(scheme: str, lockstep: bool) -> dict[str, str]:
-    """The settings that such a training does not read, each with what it needs."""
-    idle = dict.fromkeys(_UNUSED.get(scheme, ("exploration",)), f"another --agent than {scheme}")
-    idle |= dict.fromkeys(("side_by_side", "traffic_episodes") * lockstep, "--traffic recorded")
-    return {f"learner.{name}": need for name, need in idle.items()}

@@ -3,10 +3,11 @@
 from itertools import count
 from pathlib import Path
 
+from agents.registry import BASELINES
 from bridge.gui.overlay import gui_sumo
 from startwin.config.compose import ConfigRequest
 from startwin.pictures.flight import save_flight
-from startwin.playing.controllers import FIXED, NamedController
+from startwin.playing.controllers import NamedController
 from startwin.playing.evaluation import play_test
 from startwin.playing.watching import in_window, watch
 from startwin.playing.world import open_world, tune_process
@@ -38,7 +39,7 @@ def run_demo(out: Path | None, gui: bool) -> None:
     tell("2/3 Running it in lockstep with SUMO, and the baselines on the same episodes")
     with open_world(config) as world:
         compared = [play_test(named, config, world, EPISODES, "live")]
-        compared += [play_test(NamedController(name), config, world, EPISODES, "recorded") for name in reversed(FIXED)]
+        compared += [play_test(NamedController(name), config, world, EPISODES, "recorded") for name in BASELINES]
         playback = watch(named, config, world)
     tell("3/3 Drawing")
     save_flight(world.scene.site, playback.views[-1], named.label, out / "flight.png")

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from agents.classical.fixed import random_phases
 from agents.networks.actors import (
-    HIGH_OUTPUTS,
+    HIGH_HEADS,
     LEVEL_PRIOR,
     BeamPolicy,
     Decision,
@@ -19,12 +19,20 @@ from agents.networks.actors import (
     over_users,
 )
 from agents.networks.features import INPUTS, RESULT_FEATURES, Features, result_features
+from agents.networks.gaussian import Gaussian
 from agents.networks.layers import CarNetwork
 from agents.optimiser.objective import FORECAST_TERMS, DelayForecast, Objective
-from agents.policy import Proposals, squash
+from agents.policy import Proposals
+from startwin_core.layout import Layout
 from startwin_core.tensors import constant, map_tensors, mean_over_active
-from twin.control.action import Action, to_beta, to_move_m, to_total_w
-from twin.control.beam_action import Choice, beam_phases, only_the_best, sparse_shares
+from twin.control.action import HIGH_LEVEL, Action, to_beta, to_move_m, to_total_w
+from twin.control.beam_action import (
+    Choice,
+    beam_phases,
+    low_level_layout,
+    only_the_best,
+    sparse_shares,
+)
 from twin.control.observation import Observation
 from twin.radio.rates import Reception
 from twin.radio.slot import receive
@@ -34,106 +42,130 @@ from twin.settings import TwinSettings
 Frozen = Literal["path", "split", "phases", "surface"]
 """The control that one of Table 5's structural schemes does not learn."""
 FIXED_PATH_MPS = 8.0
+MAX_ADVANTAGE = 2.0
+"""Bound on the model's estimate of what the single-user option gains. Beyond it, tanh would leave no gradient."""
+BEAM_HEADS = Layout("beams", "beams_spread", "single_user_pull", ("forecast", FORECAST_TERMS))
+SLOT_HEADS = Layout("single_user", "single_user_spread", ("levels", 2), "level_spread")
+POWER_HEADS = Layout("logits", "logits_spread", ("slot", SLOT_HEADS.size))
 
 
-class _Draft(NamedTuple):
-    """Both options, before the choice between them."""
+class _Options(NamedTuple):
+    """The shared and the single-user option, before the choice between them."""
 
-    options: Action
+    actions: Action
     reception: Reception
     forecast: DelayForecast
     objective: Objective
-    focus_gaussian: tuple[Tensor, Tensor]
+    single_user: Gaussian
     high_log_probs: Tensor
-    low_log_probs: list[Tensor]
+    low_log_probs: dict[str, Tensor]
 
 
 class HierarchicalPolicy(BeamPolicy):
-    """The high-level actor gives the move and beta.
+    """The high-level actor gives the move and beta, and the low-level actor two options and the choice between them.
 
-    The low-level actor then weights the beams, sees what they would deliver, and shares out the power. It also readies
-    a slot that gives all the power and the whole surface to one user, and chooses between the two. For that choice, it
-    forecasts the delay that each user's backlog would cause.
+    In the shared option it weights the beams, sees what they would deliver, and shares out the power. The single-user
+    option gives one user all the power and the whole surface. For the choice, it forecasts each backlog's delay.
     """
 
     def __init__(self, width: int, generator: torch.Generator, frozen: Frozen | None = None) -> None:
         super().__init__()
         self.frozen = frozen
-        self.high = CarNetwork(INPUTS, width // 2, 1, HIGH_OUTPUTS, generator)
-        self.low_beams = CarNetwork(INPUTS + 1, width, 2, 3 + FORECAST_TERMS, generator)
-        self.low_power = CarNetwork(width + RESULT_FEATURES, width, 1, 7, generator)
+        self.high = CarNetwork(INPUTS.size, width // 2, 1, HIGH_HEADS.size, generator)
+        self.low_beams = CarNetwork(INPUTS.size + 1, width, 2, BEAM_HEADS.size, generator)
+        self.low_power = CarNetwork(width + RESULT_FEATURES.size, width, 1, POWER_HEADS.size, generator)
 
     def perceive(self, observation: Observation, scene: Scene, rngs: Sequence[np.random.Generator]) -> Features:
-        situation = super().perceive(observation, scene, rngs)
-        return replace(situation, given_phases=random_phases(rngs, scene)) if self.frozen == "phases" else situation
+        features = super().perceive(observation, scene, rngs)
+        return replace(features, given_phases=random_phases(rngs, scene)) if self.frozen == "phases" else features
 
     def propose(self, seen: Features, settings: TwinSettings) -> Proposals:
-        """Both options, and the first again at equal powers, from where a user that got none can still be reached."""
-        draft, active = self._draft(seen, None, settings), seen.state.active_users
-        starts = map_tensors(lambda both: torch.cat([both, both[:1]]), draft.options)
-        starts.power_w[2] = mean_over_active(starts.power_w[0], active)[:, None] * active
-        return Proposals(replace(starts, move_m=draft.options.move_m), draft.forecast)
+        """Both options, and the shared one again at equal powers, from where a user that got none can be reached."""
+        options, active = self._options(seen, None, settings), seen.state.active_users
+        starts = map_tensors(lambda both: torch.cat([both, both[:1]]), options.actions)
+        starts.power_w[-1] = mean_over_active(starts.power_w[0], active)[:, None] * active
+        return Proposals(replace(starts, move_m=options.actions.move_m), options.forecast)
 
-    def decide(self, situation: Features, generator: torch.Generator | None, settings: TwinSettings) -> Decision:
-        options, reception, forecast, objective, (lean, spread), high, low = self._draft(situation, generator, settings)
+    def decide(self, features: Features, generator: torch.Generator | None, settings: TwinSettings) -> Decision:
+        options, layout = self._options(features, generator, settings), low_level_layout(settings)
+        # The slot model estimates what the single-user option gains, and the actor learns a correction to that.
         with torch.no_grad():
-            shared, focused = objective.user_values(reception, options.power_w / settings.radio.power_w).mean(dim=-1)
-        estimate = (focused - shared).clamp(-2, 2)[:, None]  # The actor learns a correction to it.
-        focus, focus_log_prob = squash((lean + estimate, spread), generator)
-        low_log_prob = mean_over_active(torch.cat([*low, focus_log_prob], dim=-1), low_level_mask(situation, settings))
-        log_probs = torch.stack([high.mean(dim=-1), low_log_prob], dim=-1)
-        return Decision(Choice(options, focus[:, 0]), log_probs, reception, forecast)
+            shares = options.actions.power_w / settings.radio.power_w
+            shared, single = options.objective.user_values(options.reception, shares).mean(dim=-1)
+        mean = options.single_user.mean + (single - shared).clamp(-MAX_ADVANTAGE, MAX_ADVANTAGE)
+        single_user, log_prob = Gaussian(mean, options.single_user.spread).squashed(generator)
 
-    def _draft(self, situation: Features, generator: torch.Generator | None, settings: TwinSettings) -> _Draft:
-        state, groups, features, users = situation.state, situation.groups, situation.features, settings.vehicles.users
-        high, high_log_prob = squash(
-            high_level_gaussian(self.high(features, groups)[0][0], situation, settings), generator
-        )
-        move_m, beta = to_move_m(high[:, :2], settings), to_beta(high[:, 2])
-        if self.frozen == "path":
-            move_m = constant((FIXED_PATH_MPS * settings.episode.slot_s, 0.0), beta.device).expand_as(move_m)
-        elif self.frozen == "split":
-            beta = torch.full_like(beta, 0.5)
+        low_log_probs = layout.join(options.low_log_probs | {"single_user": log_prob})
+        low_log_prob = mean_over_active(low_log_probs, low_level_mask(features, layout))
+        log_probs = torch.stack([options.high_log_probs.mean(dim=-1), low_log_prob], dim=-1)
+        return Decision(Choice(options.actions, single_user), log_probs, options.reception, options.forecast)
 
+    def _options(self, features: Features, generator: torch.Generator | None, settings: TwinSettings) -> _Options:
+        state, groups, users = features.state, features.groups, settings.vehicles.users
+        move_m, beta, high_log_probs = self._high_level(features, generator, settings)
+
+        # The beams, given each car's share of the surface.
         own_share = groups.sides @ torch.stack([beta, 1 - beta], dim=-1)[..., None]
-        outputs, hidden = self.low_beams(torch.cat([features, 2 * own_share - 1], dim=-1), groups)
-        weights, beam_log_prob = squash((outputs[0, ..., 0], outputs[0, ..., 1]), generator)
-        forecast = DelayForecast.of(outputs[0, :, :users, 3:], situation.not_done, settings)
-        objective = Objective(state, self.multipliers, replace(forecast, weights=forecast.weights.detach()), settings)
-        leader = self._leader(situation, objective)
-        beta, phases = self._surfaces(situation, beta, weights, leader, outputs[0, ..., 2].tanh(), settings)
+        outputs, hidden = self.low_beams(torch.cat([features.inputs, 2 * own_share - 1], dim=-1), groups)
+        heads = BEAM_HEADS.split(outputs[0])
+        weights, beam_log_probs = Gaussian(heads["beams"], heads["beams_spread"]).squashed(generator)
+        forecast = DelayForecast.of(heads["forecast"][:, :users], features.not_done, settings)
+        objective = Objective(state, self.multipliers, map_tensors(Tensor.detach, forecast), settings)
+        chosen = self._single_user(features, objective)
+        beta, phases = self._surfaces(features, beta, weights, chosen, heads["single_user_pull"].tanh(), settings)
         reception = receive(state, beta, phases, settings)
 
+        # The powers, given what the shared beams deliver.
         results = result_features(map_tensors(lambda both: both[0], reception), state.queue, settings)
         outputs = self.low_power(torch.cat([hidden[0], results], dim=-1), groups)[0][0]
-        logits, power_log_prob = squash((outputs[:, :users, 0], outputs[:, :users, 1]), generator)
-        lean, focus_spread, *levels, level_spread = over_users(outputs[..., 2:], situation).T[..., None]
-        level, level_log_prob = squash((torch.stack(levels) + LEVEL_PRIOR, level_spread), generator)
-        power_w = torch.stack([sparse_shares(logits, state.active_users), leader]) * to_total_w(level, settings)
-        options = Action(move_m, beta, phases, power_w)
-        low = [beam_log_prob, power_log_prob, *level_log_prob[: settings.radio.power_control]]
-        return _Draft(options, reception, forecast, objective, (lean, focus_spread), high_log_prob, low)
+        heads = POWER_HEADS.split(outputs)
+        logits, logit_log_probs = Gaussian(heads["logits"][:, :users], heads["logits_spread"][:, :users]).squashed(
+            generator
+        )
+        heads = SLOT_HEADS.split(over_users(heads["slot"], features))
+        levels, level_log_probs = Gaussian(heads["levels"].T + LEVEL_PRIOR, heads["level_spread"]).squashed(generator)
+        power_w = torch.stack([sparse_shares(logits, state.active_users), chosen]) * to_total_w(levels, settings)
+        return _Options(
+            actions=Action(move_m, beta, phases, power_w),
+            reception=reception,
+            forecast=forecast,
+            objective=objective,
+            single_user=Gaussian(heads["single_user"], heads["single_user_spread"]),
+            high_log_probs=high_log_probs,
+            low_log_probs={"beams": beam_log_probs, "logits": logit_log_probs, "level": level_log_probs[0]},
+        )
+
+    def _high_level(
+        self, features: Features, generator: torch.Generator | None, settings: TwinSettings
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The move, beta, and their outputs' log densities."""
+        outputs = self.high(features.inputs, features.groups)[0][0]
+        squashed, log_probs = high_level_gaussian(outputs, features, settings).squashed(generator)
+        parts = HIGH_LEVEL.split(squashed)
+        move_m, beta = to_move_m(parts["move"], settings), to_beta(parts["beta"])
+        if self.frozen == "path":
+            move_m = constant((FIXED_PATH_MPS * settings.episode.slot_s, 0.0), beta.device).expand_as(move_m)
+        return move_m, torch.full_like(beta, 0.5) if self.frozen == "split" else beta, log_probs
 
     @torch.no_grad()
-    def _leader(self, situation: Features, objective: Objective) -> Tensor:
+    def _single_user(self, features: Features, objective: Objective) -> Tensor:
         """1 for the user who would gain the most from having everything: [batch, users]."""
-        state, snrs, settings = situation.state, situation.best_snrs, objective.settings
+        state, snrs, settings = features.state, features.best_snrs, objective.settings
         if self.frozen in ("phases", "surface"):
-            phases = situation.given_phases
-            snrs = receive(state, torch.full_like(situation.not_done, 0.5), phases, settings).lit_snrs
+            snrs = receive(state, torch.full_like(features.not_done, 0.5), features.given_phases, settings).lit_snrs
         all_or_nothing = constant((((1.0,),), ((0.0,),)), snrs.device)
         everything, nothing = objective.user_values(Reception(snrs.unsqueeze(-3)), all_or_nothing, apart=True)
         return only_the_best(everything - nothing, state.active_users)
 
     def _surfaces(
-        self, situation: Features, beta: Tensor, weights: Tensor, leader: Tensor, own: Tensor, settings: TwinSettings
+        self, features: Features, beta: Tensor, weights: Tensor, chosen: Tensor, pull: Tensor, settings: TwinSettings
     ) -> tuple[Tensor, Tensor | None]:
-        """Both options' beta and phases. When focusing, `own` holds the leader's pull on beta and the nulling."""
-        state, users = situation.state, settings.vehicles.users
-        towards = torch.where(state.reflect_side[:, :users], leader, -leader)
-        focused_beta = beta if self.frozen == "split" else to_beta((towards * (1 + own[:, :users])).sum(dim=-1))
-        beta = torch.stack([beta, focused_beta])
+        """Both options' beta and phases. For the single user, `pull` sets how far beta goes its way, and the nulls."""
+        state, users = features.state, settings.vehicles.users
+        towards = torch.where(state.reflect_side[:, :users], chosen, -chosen)
+        single_beta = beta if self.frozen == "split" else to_beta((towards * (1 + pull[:, :users])).sum(dim=-1))
+        beta = torch.stack([beta, single_beta])
         if self.frozen in ("phases", "surface"):
-            return beta, map_tensors(lambda phases: phases.expand(2, *phases.shape), situation.given_phases)
-        weights = torch.stack([weights, torch.cat([2 * leader - 1, own[:, users:]], dim=-1)])
-        return beta, beam_phases(state, situation.bearings, beta, weights, settings)
+            return beta, map_tensors(lambda phases: phases.expand(2, *phases.shape), features.given_phases)
+        weights = torch.stack([weights, torch.cat([2 * chosen - 1, pull[:, users:]], dim=-1)])
+        return beta, beam_phases(state, features.statistics, beta, weights, settings)

@@ -1,29 +1,37 @@
-"""HC-SAC's critics: what the place and the backlog that a slot leaves behind are worth."""
+"""HC-SAC's critics. They value the post-decision state: the place and the backlog that an action leads to."""
 
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
-from agents.networks.features import AFTER_FEATURES, LUCK, STEADY_FEATURES, Features
-from agents.networks.layers import CarNetwork, Groups
-from agents.networks.places import probe_weights
+from agents.networks.features import INPUTS, LASTING_FEATURES, Features
+from agents.networks.layers import VALUE_SCALE, CarNetwork, Groups
+from agents.networks.places import PLACE_FEATURES, probe_weights
 from agents.optimiser.objective import FORECAST_TERMS, DelayForecast
-from agents.training.learner import VALUE_SCALE
 from agents.training.multipliers import unit_prices
+from startwin_core.layout import Layout
 from startwin_core.tensors import mean_over_active, tensor_record
 from twin.geometry.uav import flight_energy_j, limit_move
 from twin.service.queues import delay_slots
 from twin.settings import TwinSettings
 
+POST_DECISION_INPUTS = LASTING_FEATURES + PLACE_FEATURES
+VALUE_HEADS = Layout("level", ("forecast", FORECAST_TERMS))
+_LASTING = INPUTS.span(*(list(LASTING_FEATURES.sizes)[end] for end in (0, -1)))
+_UNCONTROLLED = INPUTS.span("is_user", "direct_lead")
+"""The features that no action can change: who is seated, and the direct links."""
+
 
 @tensor_record
 class PostDecisionState:
-    """Where a slot leaves the UAV: the critics' input."""
-
-    features: Tensor
+    inputs: Tensor
+    """[batch, cars, POST_DECISION_INPUTS]."""
     groups: Groups
     not_done: Tensor
+
+    def mean_over_users(self, name: str) -> Tensor:
+        return mean_over_active(self.inputs[..., POST_DECISION_INPUTS.span(name).start], self.groups.users[..., 0])
 
 
 @dataclass(frozen=True)
@@ -37,42 +45,41 @@ class PostDecisionValue:
 
     def with_backlog(self, backlog: Tensor, multipliers: Tensor, settings: TwinSettings) -> Tensor:
         """Shapes: [..., batch, users] -> [..., 2, batch]."""
-        waiting = self.forecast(delay_slots(backlog, settings.service).unsqueeze(-3))
+        future_delay = self.forecast(delay_slots(backlog, settings.service).unsqueeze(-3))
         price = settings.reward.delay + unit_prices(multipliers, settings)[0]
-        return self.level - price * mean_over_active(waiting, self.active)
+        return self.level - price * mean_over_active(future_delay, self.active)
 
 
 class Critics(nn.Module):
     def __init__(self, width: int, generator: torch.Generator) -> None:
         super().__init__()
-        self.control_variate_network = CarNetwork(LUCK.stop - LUCK.start, width, 1, 1, generator)
-        self.network = CarNetwork(AFTER_FEATURES, width, 2, 1 + FORECAST_TERMS, generator, copies=2)
+        self.control_variate_network = CarNetwork(_UNCONTROLLED.stop - _UNCONTROLLED.start, width, 1, 1, generator)
+        self.network = CarNetwork(POST_DECISION_INPUTS.size, width, 2, VALUE_HEADS.size, generator, copies=2)
 
     def forward(self, after: PostDecisionState, settings: TwinSettings) -> PostDecisionValue:
         """Zero after the last slot, where eq. 57 would bootstrap."""
         users = settings.vehicles.users
-        outputs, active = self.network(after.features, after.groups)[0][:, :, :users], after.groups.users[:, :users, 0]
-        level = VALUE_SCALE / settings.episode.slot_units * after.not_done * mean_over_active(outputs[..., 0], active)
-        return PostDecisionValue(level, DelayForecast.of(outputs[..., 1:], after.not_done, settings), active)
+        heads = VALUE_HEADS.split(self.network(after.inputs, after.groups)[0][:, :, :users])
+        active = after.groups.users[:, :users, 0]
+        level = VALUE_SCALE / settings.episode.slot_units * after.not_done * mean_over_active(heads["level"], active)
+        return PostDecisionValue(level, DelayForecast.of(heads["forecast"], after.not_done, settings), active)
 
-    def luck(self, situation: Features) -> Tensor:
+    def control_variate(self, features: Features) -> Tensor:
         """The part of a slot's reward that the direct links explain: [batch].
 
         No action changes those links, so leaving this part out of W changes no gradient of the actors. It removes most
-        of the noise under which the worth of the UAV's position would be lost.
+        of the noise under which the value of the UAV's position would be lost.
         """
-        state = situation.state
+        state = features.state
         groups = Groups.of(torch.ones_like(state.active), state.active, state.queue.shape[-1])
-        each = self.control_variate_network(situation.features[..., LUCK], groups)[0][0, ..., 0]
+        each = self.control_variate_network(features.inputs[..., _UNCONTROLLED], groups)[0][0, ..., 0]
         return VALUE_SCALE * mean_over_active(each, groups.users[..., 0])
 
 
-def post_decision_state(
-    situation: Features, move_m: Tensor, settings: TwinSettings
-) -> tuple[PostDecisionState, Tensor]:
+def post_decision_state(features: Features, move_m: Tensor, settings: TwinSettings) -> tuple[PostDecisionState, Tensor]:
     """Where a move leads, and its energy. Both are differentiable in the move."""
-    move_m, outlook = limit_move(move_m, settings.max_move_m), situation.outlook
+    move_m, probes = limit_move(move_m, settings.max_move_m), features.probes
     weights = probe_weights(move_m, settings)
-    room = (weights * outlook.room).sum(dim=-1, keepdim=True) / weights[:, 1:].sum(dim=-1, keepdim=True)
-    features = torch.cat([situation.features[..., :STEADY_FEATURES], outlook.at(weights)], dim=-1)
-    return PostDecisionState(features, situation.groups, situation.not_done), flight_energy_j(move_m * room, settings)
+    room = (weights * probes.room).sum(dim=-1, keepdim=True) / weights[:, 1:].sum(dim=-1, keepdim=True)
+    inputs = torch.cat([features.inputs[..., _LASTING], probes.at(weights)], dim=-1)
+    return PostDecisionState(inputs, features.groups, features.not_done), flight_energy_j(move_m * room, settings)

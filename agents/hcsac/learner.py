@@ -1,29 +1,31 @@
-"""HC-SAC (eqs. 51-64).
+"""HC-SAC's update (eqs. 51-64): soft actor-critic (Haarnoja et al., 2018) with Lagrange multipliers.
 
-The twin knows the slot exactly, so each critic learns only what the slot leaves behind:
+The paper's critics learn Q(s, a) from rewards. The twin knows the slot exactly, so ours learn only the value W of the
+post-decision state, and the actors get the slot's exact gradient:
 
-    Q_j(s, a) = shaped reward(s, a) + discount * W_j(UAV position and backlog after a).
-
-The actors therefore get the slot's exact gradient, and each sample is shaped with the multipliers of the moment.
+    Q_j(s, a) = shaped reward(s, a) + discount * W_j(the UAV's place and the backlog after a).
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
 
-from agents.hcsac.critics import Critics, PostDecisionState, PostDecisionValue, post_decision_state
+from agents.hcsac.critics import Critics, PostDecisionState, post_decision_state
 from agents.networks.actors import BeamPolicy, Decision
 from agents.networks.features import Features
 from agents.optimiser.objective import DelayForecast, Objective
 from agents.optimiser.smoothing import smooth_indicator
 from agents.training.graphs import Graphed
-from agents.training.learner import Learner, Optimiser, Setup, Temperatures, frozen_copy, polyak_update
+from agents.training.learner import Learner, Setup
 from agents.training.multipliers import Multipliers, penalty, relative_errors
-from startwin_core.tensors import map_tensors, mean_over_active, tensor_record
+from agents.training.optimisers import Optimiser, Temperatures, frozen_copy, polyak_update
+from startwin_core.tensors import map_tensors, tensor_record
 from twin.control.action import Action
 from twin.environment import Step
+from twin.radio.rates import Reception
 from twin.radio.slot import Service, SlotState, receive, share_out
 from twin.service.metrics import Metrics
 from twin.service.queues import delay_slots
@@ -31,21 +33,22 @@ from twin.service.reward import Indicator, reaches, score
 from twin.settings import TwinSettings
 
 SHARPNESS, SHARPENING = 2.0, 4.0
-"""Of the smoothed indicators: at first, and the factor by which training raises it."""
-LEAST_ATTENTION = 0.1
-"""The weight of an option that is never chosen, so that it can still improve."""
+"""Of the smoothed indicators, at first and as a factor by the end. Sharper is truer, but its gradient is narrower."""
+LEAST_OPTION_WEIGHT = 0.1
+"""Of an option that is never chosen, so that it can still improve. More takes capacity from the chosen one."""
 FORECAST_WEIGHT = 0.1
-OPTIMISM = 10.0
-"""The actor's bonus for the prospect of its next place. The critics know only the places that it has been to."""
+"""Of the forecast's loss, whose layers the beams share."""
+LOOK_AHEAD_WEIGHT = 10.0
+"""Of the bonus for capacity within reach. More leaves local optima sooner, and overrules the critics more."""
 
 
 @tensor_record
 class Sample:
-    """A slot's situation and what the slot before it left. No action is stored: the update makes a fresh one."""
+    """A slot, and the post-decision state that led to it. No action is stored: the update samples a fresh one."""
 
     before: PostDecisionState
     backlog: Tensor
-    situation: Features
+    features: Features
     truth: SlotState | None
     """The true channels, where the estimates differ. They score the action and never reach the actors."""
 
@@ -55,6 +58,7 @@ class HcSac(Learner):
 
     policy: BeamPolicy
     diagnostic_names = ("critic_loss", "actor_loss", "high_temperature", "low_temperature")
+    unsaved = (*Learner.unsaved, "_reward", "_sample", "_before", "_after")
 
     def __init__(self, policy: BeamPolicy, setup: Setup) -> None:
         super().__init__(setup)
@@ -67,7 +71,7 @@ class HcSac(Learner):
         self._temperatures = Temperatures([learner.high_entropy, learner.low_entropy], device)
         self._multipliers = Multipliers(learner.max_multiplier)
         self._keeps_truth = any(scenario.radio.hides_truth for scenario in setup.scenarios)
-        self._try_out = Graphed(self._sample_action, self.generator)
+        self._sample = Graphed(self._sample_action, self.generator)
         self._before: tuple[PostDecisionState, Tensor] | None = None
 
     def _sample_action(self, seen: Features, settings: TwinSettings) -> tuple[Action, PostDecisionState]:
@@ -75,7 +79,7 @@ class HcSac(Learner):
         return action, post_decision_state(seen, action.move_m, settings)[0]
 
     def explore(self, seen: Features, settings: TwinSettings) -> Action:
-        action, self._after = self._try_out(seen, settings=settings)
+        action, self._after = self._sample(seen, settings=settings)
         return action
 
     def remember(self, seen: Features, step: Step, next_seen: Features | None, settings: TwinSettings) -> None:
@@ -86,54 +90,72 @@ class HcSac(Learner):
         self._before = (after, backlog) if next_seen else None
 
     def review(self, metrics: Metrics, settings: TwinSettings) -> None:
+        """Eqs. 61-63, on the signed errors of whole episodes. As printed, the multipliers could only grow."""
         self._multipliers.update(relative_errors(metrics, settings))
         self.policy.multipliers.copy_(torch.from_numpy(self._multipliers.values))
 
     def update(self, batch: Sample, progress: Tensor, settings: TwinSettings) -> Tensor:
-        situation, state = batch.situation, batch.truth or batch.situation.state
-        users, multipliers, temperatures = settings.vehicles.users, self.policy.multipliers, self._temperatures.values
-        decision = self.policy.decide(situation, self.generator, settings)
-        options, chances = decision.choice.options, decision.choice.chances
+        features, state = batch.features, batch.truth or batch.features.state
+        discount, multipliers, temperatures = self.learner.discount, self.policy.multipliers, self._temperatures.values
+
+        # 1. Sample both options from the actors, and play them on the slot model.
+        decision = self.policy.decide(features, self.generator, settings)
+        options, probabilities = decision.choice.options, decision.choice.probabilities
         reception = receive(state, options.beta, options.phases, settings) if batch.truth else decision.reception
         service = share_out(reception, options.power_w / settings.radio.power_w, state.queue, settings)
-        after, energy_j = post_decision_state(situation, options.move_m, settings)
-        worth: PostDecisionValue = self._targets(after, settings)
-        forecast = replace(worth.forecast, weights=self.learner.discount * worth.forecast.weights.detach().mean(dim=0))
+        after, energy_j = post_decision_state(features, options.move_m, settings)
+        next_value = self._targets(after, settings)
+        forecast = map_tensors(lambda twins: discount * twins.detach().mean(dim=0), next_value.forecast)
+        entropy_bonus = -decision.log_probs @ temperatures
 
-        def value(service: Service, indicator: Indicator = reaches) -> Tensor:
-            rates = service.rate_bps, service.leak_bps
-            scores = score(*rates, state.queue, state.active_users, energy_j, settings, indicator)
-            shaped = self._reward(scores, settings) - penalty(scores, multipliers, settings)  # Eq. 56.
-            return shaped + self.learner.discount * worth.with_backlog(service.backlog, multipliers, settings).amin(-2)
+        def q_value(service: Service, indicator: Indicator = reaches) -> Tensor:
+            scores = score(
+                service.rate_bps, service.leak_bps, state.queue, state.active_users, energy_j, settings, indicator
+            )
+            # Eq. 56, with today's multipliers. Algorithm 1 would keep those of the time when the slot was stored.
+            shaped_reward = self._reward(scores, settings) - penalty(scores, multipliers, settings)
+            # The lower of the twin critics, against overestimation.
+            return shaped_reward + discount * next_value.with_backlog(service.backlog, multipliers, settings).amin(
+                dim=-2
+            )
 
-        entropy = -decision.log_probs @ temperatures
+        # 2. The soft target (eq. 57). With exact channels it takes the best powers that it can find, as in Q-learning.
         with torch.no_grad():
-            exact = value(service)
-            target = (chances * exact).sum(dim=0)
-            if not batch.truth:  # As in Q-learning, the backup takes the best split of the power that it can find.
-                sharing = map_tensors(lambda both: both[0], reception)
-                shares = Objective(state, multipliers, forecast, settings).best_shares(sharing)
-                target = value(share_out(sharing, shares, state.queue, settings)).maximum(exact.amax(dim=0))
-            target = target + entropy  # Eq. 57.
-        estimates = self._critics(batch.before, settings).with_backlog(batch.backlog, multipliers, settings)
-        errors = estimates + self._critics.luck(situation) - target
-        critic_loss = (errors * batch.before.not_done).square().mean()  # Eq. 58.
+            exact_q = q_value(service)
+            if batch.truth:
+                target = (probabilities * exact_q).sum(dim=0)
+            else:
+                objective = Objective(state, multipliers, forecast, settings)
+                target = _best_shared_q(reception, objective, q_value).maximum(exact_q.amax(dim=0))
+            target = target + entropy_bonus
+
+        # 3. The critics (eq. 58), at the post-decision state that led to this slot.
+        values = self._critics(batch.before, settings).with_backlog(batch.backlog, multipliers, settings)
+        errors = values + self._critics.control_variate(features) - target
+        critic_loss = (errors * batch.before.not_done).square().mean()
         self._critic_optimiser.step(critic_loss, progress)
 
-        # Eq. 59. Each option follows the smoothed reward, and the choice between them the exact one.
-        attention = LEAST_ATTENTION + (1 - 2 * LEAST_ATTENTION) * chances.detach()
-        smooth = value(service, smooth_indicator(SHARPNESS * (progress * math.log(SHARPENING)).exp()))
-        hope = (
-            OPTIMISM
-            / settings.episode.slot_units
-            * after.not_done
-            * mean_over_active(after.features[:, :users, -1], state.active_users)
-        )
-        actor_loss = -((attention * smooth + (chances - chances.detach()) * exact).sum(dim=0) + entropy + hope).mean()
+        # 4. The actors (eq. 59). The reward's indicators have no slope, so each option climbs a smoothed Q.
+        smooth_q = q_value(service, smooth_indicator(SHARPNESS * (progress * math.log(SHARPENING)).exp()))
+        option_weights = LEAST_OPTION_WEIGHT + (1 - 2 * LEAST_OPTION_WEIGHT) * probabilities.detach()
+        options_value = (option_weights * smooth_q).sum(dim=0)
+        # The choice between the options follows the exact Q. This term is 0, and only its gradient counts.
+        choice_value = ((probabilities - probabilities.detach()) * exact_q).sum(dim=0)
+        # Not in the paper: the critics know only the places that the UAV has been to.
+        look_ahead_bonus = after.not_done * after.mean_over_users("reachable_capacity") / settings.episode.slot_units
+        actor_loss = -(options_value + choice_value + entropy_bonus + LOOK_AHEAD_WEIGHT * look_ahead_bonus).mean()
         self._actor_optimiser.step(actor_loss + _forecast_loss(decision, forecast, state, settings), progress)
+
+        # 5. A temperature for each level (eq. 60), and the target critics (eq. 64).
         self._temperatures.tune(decision.log_probs, progress)
         polyak_update(self._targets, self._critics, self.learner.target_rate)
         return torch.stack([critic_loss.detach(), actor_loss.detach(), *temperatures])
+
+
+def _best_shared_q(reception: Reception, objective: Objective, q_value: Callable[[Service], Tensor]) -> Tensor:
+    """Q under the shared option's beams, with the split of the power that enumeration finds."""
+    shared = map_tensors(lambda both: both[0], reception)
+    return q_value(share_out(shared, objective.best_shares(shared), objective.state.queue, objective.settings))
 
 
 def _forecast_loss(
@@ -143,6 +165,5 @@ def _forecast_loss(
     if decision.forecast is None:
         return 0.0
     delay = delay_slots(state.queue, settings.service)
-    delays = torch.stack([delay, 0.3 * delay])
-    scale = settings.episode.slot_units**2
+    delays, scale = torch.stack([delay, 0.3 * delay]), settings.episode.slot_units**2
     return FORECAST_WEIGHT * nn.functional.smooth_l1_loss(scale * decision.forecast(delays), scale * critics(delays))

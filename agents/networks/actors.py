@@ -9,9 +9,11 @@ import torch
 from torch import Tensor
 
 from agents.networks.features import Features, features_of
+from agents.networks.gaussian import Gaussian
 from agents.networks.places import PLACE_FEATURES, PROBES
 from agents.optimiser.objective import DelayForecast
 from agents.policy import Policy
+from startwin_core.layout import Layout
 from startwin_core.tensors import constant
 from twin.control.action import Action
 from twin.control.beam_action import Choice
@@ -20,11 +22,12 @@ from twin.radio.rates import Reception
 from twin.scene import Scene
 from twin.settings import TwinSettings
 
-PROSPECT_PRIOR = 1500.0
-"""An untrained actor already leans towards better prospects, so that its critics get to see them."""
+PLACE_PRIOR = tuple(1500.0 if name == "reachable_capacity" else 0.0 for name in PLACE_FEATURES.sizes)
+"""An untrained actor flies towards capacity, so that its critics get to see such places. More is harder to unlearn."""
 LEVEL_PRIOR = -0.1
 """And it starts just under the full power, where the total has a gradient."""
-HIGH_OUTPUTS = PLACE_FEATURES + 4
+POOLED_HEADS = Layout("pace", "move_spread", "beta_spread", "beta_pull")
+HIGH_HEADS = Layout(("place_weights", PLACE_FEATURES.size), ("pooled", POOLED_HEADS.size))
 
 
 @dataclass(frozen=True)
@@ -45,39 +48,40 @@ class BeamPolicy(Policy):
         return self.decide(seen, None, settings).choice.action
 
     @abstractmethod
-    def decide(self, situation: Features, generator: torch.Generator | None, settings: TwinSettings) -> Decision:
+    def decide(self, features: Features, generator: torch.Generator | None, settings: TwinSettings) -> Decision:
         """Sample with `generator`, or act deterministically without one."""
 
 
-def high_level_gaussian(outputs: Tensor, situation: Features, settings: TwinSettings) -> tuple[Tensor, Tensor]:
-    """Means and spreads, [batch, 3] each, of the move and beta, from outputs [batch, cars, HIGH_OUTPUTS].
+def high_level_gaussian(outputs: Tensor, features: Features, settings: TwinSettings) -> Gaussian:
+    """Over HIGH_LEVEL, from outputs [batch, cars, HIGH_HEADS].
 
-    The network says what each car's link is worth, and each probe is scored by what would change there. So the move
-    turns with the city, and no map can be memorised.
+    The network weighs the features of each car's link, and each probe is scored by what would change there. So the
+    move turns with the city, and no map can be memorised.
     """
-    places, (worths, rest) = situation.outlook.places, outputs.split_with_sizes([PLACE_FEATURES, 4], dim=-1)
-    worths = torch.add(constant((0.0,) * (PLACE_FEATURES - 1) + (PROSPECT_PRIOR,), outputs.device), worths, alpha=24)
+    heads, places, cars = HIGH_HEADS.split(outputs), features.probes.places, outputs.shape[-2]
+    weights = torch.add(constant(PLACE_PRIOR, outputs.device), heads["place_weights"], alpha=24)
     changes = (places - places.mean(dim=1, keepdim=True)).flatten(-2)
-    scores = torch.bmm(changes, worths.reshape(len(outputs), -1, 1)).squeeze(-1) / (
-        outputs.shape[-2] * settings.episode.slot_units
-    )
+    scores = torch.bmm(changes, weights.reshape(len(outputs), -1, 1)).squeeze(-1) / (cars * settings.episode.slot_units)
     # Their spread is bounded, since a saturated softmax learns nothing.
     scores = scores * (1 + scores.square().mean(dim=-1, keepdim=True) / 4).rsqrt()
-    reflect, transmit, _ = torch.bmm(situation.groups.means, rest).unbind(dim=-2)
-    pace, move_spread, beta_spread, _ = (reflect + transmit).unbind(dim=-1)
-    move = 2 * pace.tanh().exp()[:, None] * (scores.softmax(dim=-1) @ constant(PROBES, scores.device))
-    mean = torch.cat([move, (reflect - transmit)[:, 3:]], dim=-1)
-    return mean, torch.stack([move_spread, move_spread, beta_spread], dim=-1)
+    heading = scores.softmax(dim=-1) @ constant(PROBES, scores.device)
+
+    # Each side's users pull beta their way, and all users set the rest together.
+    reflect, transmit, _ = torch.bmm(features.groups.means, heads["pooled"]).unbind(dim=-2)
+    pooled, pull = POOLED_HEADS.split(reflect + transmit), (reflect - transmit)[:, POOLED_HEADS.span("beta_pull")]
+    move = 2 * pooled["pace"].tanh().exp()[:, None] * heading
+    spread = torch.stack([pooled["move_spread"], pooled["move_spread"], pooled["beta_spread"]], dim=-1)
+    return Gaussian(torch.cat([move, pull], dim=-1), spread)
 
 
-def low_level_mask(situation: Features, settings: TwinSettings) -> Tensor:
-    """Which of the beam weights, power logits, focus and total power belong to a seated car."""
-    users = situation.state.active_users
-    anyone = users.any(dim=-1, keepdim=True).expand(-1, 1 + settings.radio.power_control)
-    return torch.cat([situation.state.active, users, anyone], dim=-1)
+def low_level_mask(features: Features, layout: Layout) -> Tensor:
+    """Which of the low level's outputs belong to a seated car."""
+    state = features.state
+    anyone = state.active_users.any(dim=-1)
+    return layout.join({"beams": state.active, "logits": state.active_users, "single_user": anyone, "level": anyone})
 
 
-def over_users(values: Tensor, situation: Features) -> Tensor:
+def over_users(values: Tensor, features: Features) -> Tensor:
     """The mean of [batch, cars, outputs] over the seated users."""
-    users = situation.groups.users
+    users = features.groups.users
     return (values * users).sum(dim=1) / users.sum(dim=1).clamp(min=1)

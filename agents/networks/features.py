@@ -6,37 +6,48 @@ from torch import Tensor
 from agents.networks.layers import Groups
 from agents.networks.places import PLACE_FEATURES, Probes, look_around
 from agents.optimiser.objective import goal_shares
-from startwin_core.tensors import length, squared_magnitude, stack_features, tensor_record, tensors_in
+from startwin_core.layout import Layout
+from startwin_core.tensors import length, squared_magnitude, tensor_record, tensors_in
 from twin.control.action import LOGIT_SCALE
 from twin.control.beam_action import PathStatistics
 from twin.control.flat_state import log_snr
 from twin.control.observation import Observation
 from twin.radio.budget import SnrRange
+from twin.radio.link import audible_sides
 from twin.radio.rates import Reception
 from twin.radio.slot import SlotState
 from twin.scene import Scene
 from twin.service.queues import delay_units
 from twin.settings import TwinSettings
 
-CAR_FEATURES, STEADY_FEATURES = 15, 9
-INPUTS, RESULT_FEATURES = CAR_FEATURES + STEADY_FEATURES + PLACE_FEATURES, 7
-AFTER_FEATURES = STEADY_FEATURES + PLACE_FEATURES
-LUCK = slice(STEADY_FEATURES - 3, STEADY_FEATURES + 3)
-"""The features that no action can change: who is seated, and the direct links."""
+LASTING_FEATURES = Layout(
+    *("next_direct_snr", "next_direct_blocked", "next_direct_distance", "speed", "time_left", "energy_ahead"),
+    *("is_user", "is_eavesdropper", "seated_users"),
+)
+"""Those that outlast this slot, wherever the UAV goes."""
+SLOT_FEATURES = Layout(
+    *("direct_snr", "eavesdropper_snr", "direct_lead", "most_overlap", "total_overlap", "eavesdropper_overlap"),
+    *("beam_snr", "nulled_snr", "direct_over_beam", "best_lead", "nulled_eavesdropper_snr", "side_users"),
+    *("air_blocked", "delay", "log_delay"),
+)
+CAR_FEATURES = LASTING_FEATURES + SLOT_FEATURES
+INPUTS = CAR_FEATURES + PLACE_FEATURES
+RESULT_FEATURES = Layout("snr", "eavesdropper_snr", "lead", "has_best_lead", "to_serve", "to_empty", "to_secure")
+MAX_DELAY_UNITS = 40
 
 
 @tensor_record
 class Features:
-    """An observation, digested."""
+    """An observation, as the networks and the beam action take it."""
 
     state: SlotState
-    bearings: PathStatistics
+    statistics: PathStatistics
     groups: Groups
-    features: Tensor
-    """[batch, cars, INPUTS]: what outlasts this slot wherever the UAV goes, this slot's channels, and the place."""
+    inputs: Tensor
+    """[batch, cars, INPUTS]."""
     best_snrs: Tensor
     """[batch, 2, users]: each user's SNR with the whole surface, and about its strongest eavesdropper's."""
-    outlook: Probes
+    probes: Probes
     not_done: Tensor
     """[batch]: 0 in the last slot, else 1."""
     given_phases: Tensor | None = None
@@ -44,69 +55,61 @@ class Features:
 
 
 def features_of(observation: Observation, scene: Scene) -> Features:
-    settings, state, bearings = scene.settings, observation.state, PathStatistics.of(observation.state.cascaded)
-    users, slots_left = settings.vehicles.users, settings.episode.slots - 1 - observation.slot
-    groups, active = Groups.of(state.reflect_side, state.active, users), state.active.float()
-    is_user = groups.users.squeeze(-1)
-    is_eavesdropper, seated = active - is_user, is_user.sum(dim=-1, keepdim=True).clamp(min=1)
+    settings, state, users = scene.settings, observation.state, scene.settings.vehicles.users
+    statistics, groups = PathStatistics.of(state.cascaded), Groups.of(state.reflect_side, state.active, users)
+    active, is_user = state.active.float(), groups.users.squeeze(-1)
+    is_eavesdropper, seated_users = active - is_user, is_user.sum(dim=-1, keepdim=True).clamp(min=1)
 
-    snrs = torch.stack(tensors_in(SnrRange.of(state, bearings.strength, settings)))
-    eavesdropper_snrs = (snrs[:2] * is_eavesdropper).amax(dim=-1, keepdim=True)
-    (direct_snr, least_snr, beam_snr, best_snr), (eavesdropper_snr, nulled_eavesdropper_snr) = (
-        log_snr(snrs),
-        log_snr(eavesdropper_snrs),
-    )
-    overlap = squared_magnitude(bearings.overlap)
+    # What phases can do for each car, and against the strongest eavesdropper.
+    snrs = SnrRange.of(state, statistics.strength, settings)
+    overheard = (torch.stack([snrs.direct, snrs.nulled]) * is_eavesdropper).amax(dim=-1, keepdim=True)
+    log_snrs = SnrRange(*log_snr(torch.stack(tensors_in(snrs))))
+    eavesdropper_snr, nulled_eavesdropper_snr = log_snr(overheard)
+
+    # How alike each car's paths are to those of the users on its side, and of the eavesdroppers who hear that side.
+    overlap = squared_magnitude(statistics.overlap)
     overlap.diagonal(dim1=-2, dim2=-1).zero_()
-    same_side = state.reflect_side.unsqueeze(-2) == state.reflect_side.unsqueeze(-1)
-    side_users = same_side * is_user.unsqueeze(-2)
-    side_overlap, eavesdropper_overlap = overlap * side_users, overlap * is_eavesdropper.unsqueeze(-2)
-    delay = torch.constant_pad_nd(delay_units(state.queue, settings), (0, settings.vehicles.eavesdroppers))
-    delay = delay.clamp(max=40)
-    cars = [
-        direct_snr,
-        eavesdropper_snr,
-        (2 * (direct_snr - eavesdropper_snr)).tanh(),
-        side_overlap.amax(dim=-1),
-        side_overlap.sum(dim=-1).log1p(),
-        (eavesdropper_overlap * same_side if settings.radio.eavesdropper_side == "own" else eavesdropper_overlap)
-        .amax(dim=-1)
-        .sqrt(),
-        beam_snr,
-        least_snr,
-        (direct_snr - beam_snr).tanh(),
-        (4 * (best_snr - nulled_eavesdropper_snr)).tanh(),
-        nulled_eavesdropper_snr,
-        side_users.sum(dim=-1) / seated,
-        observation.blocked.air,
-        delay / 10,
-        delay.log1p() / 2,
-    ]
+    side_users = (state.reflect_side.unsqueeze(-2) == state.reflect_side.unsqueeze(-1)) * is_user.unsqueeze(-2)
+    side_overlap = overlap * side_users
+    listening = groups.sides @ (audible_sides(state.reflect_side, settings.radio) * is_eavesdropper.unsqueeze(-2))
 
-    car_xyz_m, budget_j, units = (
-        observation.next_vehicle_xyz_m,
-        settings.slot_energy_limit_j,
-        settings.episode.slot_units,
-    )
-    outlook, next_direct = look_around(observation.uav_xyz_m, car_xyz_m, state, scene)
-    steady = [
-        *next_direct,
-        length(car_xyz_m - observation.vehicle_xyz_m).clamp(max=30 * units) / (10 * units),
-        torch.full_like(seated, min(slots_left * units, 30) / 15 - 1),
-        (observation.energy_used_j[:, None] / (5 * budget_j / units) - observation.slot * units / 5).tanh(),
-        is_user,
-        is_eavesdropper,
-        (seated / 6).log() / 4,  # Small, since its weights stay random if the number never varies.
-    ]
+    delay = torch.constant_pad_nd(delay_units(state.queue, settings), (0, settings.vehicles.eavesdroppers))
+    delay, units = delay.clamp(max=MAX_DELAY_UNITS), settings.episode.slot_units
+    slots_left = settings.episode.slots - 1 - observation.slot
+    slots_of_energy = observation.energy_used_j[:, None] / settings.slot_energy_limit_j
+    next_xyz_m = observation.next_vehicle_xyz_m
+    probes, next_direct = look_around(observation.uav_xyz_m, next_xyz_m, state, scene)
+    of_cars = next_direct | {
+        "speed": length(next_xyz_m - observation.vehicle_xyz_m).clamp(max=30 * units) / (10 * units),
+        "time_left": torch.full_like(seated_users, min(slots_left * units, 30) / 15 - 1),
+        "energy_ahead": ((slots_of_energy - observation.slot) * (units / 5)).tanh(),
+        "is_user": is_user,
+        "is_eavesdropper": is_eavesdropper,
+        "seated_users": (seated_users / 6).log() / 4,  # Small, since its weights stay random if it never varies.
+        "direct_snr": log_snrs.direct,
+        "eavesdropper_snr": eavesdropper_snr,
+        "direct_lead": (2 * (log_snrs.direct - eavesdropper_snr)).tanh(),
+        "most_overlap": side_overlap.amax(dim=-1),
+        "total_overlap": side_overlap.sum(dim=-1).log1p(),
+        "eavesdropper_overlap": (overlap * listening).amax(dim=-1).sqrt(),
+        "beam_snr": log_snrs.beam,
+        "nulled_snr": log_snrs.nulled,
+        "direct_over_beam": (log_snrs.direct - log_snrs.beam).tanh(),
+        "best_lead": (4 * (log_snrs.aligned - nulled_eavesdropper_snr)).tanh(),
+        "nulled_eavesdropper_snr": nulled_eavesdropper_snr,
+        "side_users": side_users.sum(dim=-1) / seated_users,
+        "air_blocked": observation.blocked.air,
+        "delay": delay / 10,
+        "log_delay": delay.log1p() / 2,
+    }
+    likely_overheard = overheard[0].minimum(overheard[1] + 1)  # A null is seldom deeper than the noise.
     return Features(
         state=state,
-        bearings=bearings,
+        statistics=statistics,
         groups=groups,
-        features=torch.cat([stack_features(steady + cars) * active.unsqueeze(-1), outlook.places[:, 0]], dim=-1),
-        best_snrs=torch.stack(
-            [snrs[3], eavesdropper_snrs[0].minimum(eavesdropper_snrs[1] + 1).expand_as(active)], dim=1
-        )[..., :users],
-        outlook=outlook,
+        inputs=torch.cat([CAR_FEATURES.join(of_cars) * active.unsqueeze(-1), probes.here], dim=-1),
+        best_snrs=torch.stack([snrs.aligned, likely_overheard.expand_as(active)], dim=1)[..., :users],
+        probes=probes,
         not_done=torch.full_like(observation.last_beta, slots_left > 0),
     )
 
@@ -118,6 +121,14 @@ def result_features(reception: Reception, queue: Tensor, settings: TwinSettings)
     """
     snr, eavesdropper_snr = log_snr(reception.lit_snrs).unbind(dim=-2)
     lead = snr - eavesdropper_snr
-    needs = goal_shares(reception, queue, settings).clamp(min=1e-3).log() / LOGIT_SCALE + 1
-    features = [snr, eavesdropper_snr, (2 * lead).tanh(), (4 * (lead - lead.amax(dim=-1, keepdim=True))).exp(), *needs]
-    return torch.constant_pad_nd(torch.stack(features, dim=-1), (0, 0, 0, settings.vehicles.eavesdroppers))
+    to_serve, to_empty, to_secure = goal_shares(reception, queue, settings).clamp(min=1e-3).log() / LOGIT_SCALE + 1
+    of_users = {
+        "snr": snr,
+        "eavesdropper_snr": eavesdropper_snr,
+        "lead": (2 * lead).tanh(),
+        "has_best_lead": (4 * (lead - lead.amax(dim=-1, keepdim=True))).exp(),
+        "to_serve": to_serve,
+        "to_empty": to_empty,
+        "to_secure": to_secure,
+    }
+    return torch.constant_pad_nd(RESULT_FEATURES.join(of_users), (0, 0, 0, settings.vehicles.eavesdroppers))

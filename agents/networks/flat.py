@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from agents.networks.actors import (
-    HIGH_OUTPUTS,
+    HIGH_HEADS,
     LEVEL_PRIOR,
     BeamPolicy,
     Decision,
@@ -13,13 +13,17 @@ from agents.networks.actors import (
     over_users,
 )
 from agents.networks.features import INPUTS, Features
+from agents.networks.gaussian import Gaussian
 from agents.networks.layers import CarNetwork
-from agents.policy import squash
-from startwin_core.tensors import constant, mean_over_active
-from twin.control.action import Action
-from twin.control.beam_action import from_beams
+from startwin_core.layout import Layout
+from startwin_core.tensors import mean_over_active
+from twin.control.action import HIGH_LEVEL, Action
+from twin.control.beam_action import from_beams, low_level_layout
 from twin.radio.slot import receive
 from twin.settings import TwinSettings
+
+SLOT_HEADS = Layout("single_user", "single_user_spread", "level", "level_spread")
+HEADS = Layout(("high", HIGH_HEADS.size), "beams", "beams_spread", "logits", "logits_spread", ("slot", SLOT_HEADS.size))
 
 
 class FlatPolicy(BeamPolicy):
@@ -27,32 +31,36 @@ class FlatPolicy(BeamPolicy):
 
     def __init__(self, width: int, generator: torch.Generator) -> None:
         super().__init__()
-        self.network = CarNetwork(INPUTS, width, 3, HIGH_OUTPUTS + 8, generator)
+        self.network = CarNetwork(INPUTS.size, width, 3, HEADS.size, generator)
 
-    def gaussian(self, situation: Features, settings: TwinSettings) -> tuple[Tensor, Tensor]:
-        """Means and spreads of the beam action's outputs, before squashing."""
-        outputs = self.network(situation.features, situation.groups)[0][0]
-        high, beams, power, pooled = outputs.split([HIGH_OUTPUTS, 2, 2, 4], dim=-1)
-        pooled = over_users(pooled, situation) + constant((0.0, 0.0, LEVEL_PRIOR, 0.0), outputs.device)
-        focus_and_level = pooled.view(-1, 2, 2)[:, : 1 + settings.radio.power_control]
-        high = torch.stack(high_level_gaussian(high, situation, settings), dim=-1)
-        mean, spread = torch.cat([high, beams, power[:, : settings.vehicles.users], focus_and_level], dim=1).unbind(-1)
-        return mean, spread
+    def gaussian(self, features: Features, settings: TwinSettings) -> Gaussian:
+        """Over the beam action's outputs, before squashing."""
+        heads, layout = HEADS.split(self.network(features.inputs, features.groups)[0][0]), low_level_layout(settings)
+        heads |= SLOT_HEADS.split(over_users(heads["slot"], features))
+        heads |= {name: heads[name][:, : settings.vehicles.users] for name in ("logits", "logits_spread")}
+        high = high_level_gaussian(heads["high"], features, settings)
+        mean = layout.join(heads | {"level": heads["level"] + LEVEL_PRIOR})
+        spread = layout.join({name: heads[f"{name}_spread"] for name in layout.sizes})
+        return Gaussian(torch.cat([high.mean, mean], dim=-1), torch.cat([high.spread, spread], dim=-1))
+
+    def by_level(self, values: Tensor, features: Features, settings: TwinSettings) -> tuple[Tensor, Tensor, Tensor]:
+        """One value for each output, as those of the high level, those of the low level, and the latter's mask."""
+        mask = low_level_mask(features, low_level_layout(settings))
+        return values[:, : HIGH_LEVEL.size], values[:, HIGH_LEVEL.size :], mask
 
     def sample(
-        self, situation: Features, generator: torch.Generator | None, settings: TwinSettings
+        self, features: Features, generator: torch.Generator | None, settings: TwinSettings
     ) -> tuple[Tensor, Tensor]:
         """Squashed outputs, and the two levels' mean log densities."""
-        outputs, log_prob = squash(self.gaussian(situation, settings), generator)
-        low_log_prob = mean_over_active(log_prob[:, 3:], low_level_mask(situation, settings))
-        return outputs, torch.stack([log_prob[:, :3].mean(dim=-1), low_log_prob], dim=-1)
+        outputs, log_probs = self.gaussian(features, settings).squashed(generator)
+        high, low, mask = self.by_level(log_probs, features, settings)
+        return outputs, torch.stack([high.mean(dim=-1), mean_over_active(low, mask)], dim=-1)
 
-    def to_action(self, situation: Features, outputs: Tensor, settings: TwinSettings) -> Action:
-        return from_beams(situation.state, situation.bearings, outputs, settings).action
+    def to_action(self, features: Features, outputs: Tensor, settings: TwinSettings) -> Action:
+        return from_beams(features.state, features.statistics, outputs, settings).action
 
-    def decide(self, situation: Features, generator: torch.Generator | None, settings: TwinSettings) -> Decision:
-        outputs, log_probs = self.sample(situation, generator, settings)
-        choice = from_beams(situation.state, situation.bearings, outputs, settings)
-        return Decision(
-            choice, log_probs, receive(situation.state, choice.options.beta, choice.options.phases, settings)
-        )
+    def decide(self, features: Features, generator: torch.Generator | None, settings: TwinSettings) -> Decision:
+        outputs, log_probs = self.sample(features, generator, settings)
+        choice = from_beams(features.state, features.statistics, outputs, settings)
+        reception = receive(features.state, choice.options.beta, choice.options.phases, settings)
+        return Decision(choice, log_probs, reception)

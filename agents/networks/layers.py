@@ -8,6 +8,9 @@ from torch import Tensor, nn
 
 from startwin_core.tensors import tensor_record
 
+VALUE_SCALE = 10.0
+"""Critics' outputs are multiplied by this, since returns are tens where fresh networks give tenths."""
+
 
 @tensor_record
 class Groups:

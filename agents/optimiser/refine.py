@@ -16,6 +16,7 @@ from agents.policy import PolicyController, Proposals
 from agents.settings import OptimiserSettings
 from agents.training.multipliers import relative_errors
 from bridge.episodes import Episode
+from startwin_core.layout import Layout
 from twin.control.action import POWER_RANGE_DB, Action, checked, make_feasible
 from twin.control.beam_action import picked
 from twin.control.controller import Controller, evaluate
@@ -36,6 +37,7 @@ ADAM: dict[str, Any] = {
 }
 LEAST_SHARE = 2e-3
 CALIBRATION_ROUNDS, CALIBRATION_STEPS, QUEUE_GAIN, CLOSE_ENOUGH = 7, 10, 120.0, 0.0015
+Errors = NDArray[np.float64]
 
 
 def refine(starts: Action, objective: Objective, steps: int, step_size: float) -> Action:
@@ -62,20 +64,25 @@ def _climb(starts: Action, objective: Objective, steps: int, step_size: float) -
     """Adam on smoothed indicators."""
     state, settings, full_w = objective.state, objective.settings, objective.settings.radio.power_w
     shares = starts.power_w / full_w
-    parts = [
-        starts.beta[..., None].logit(1e-3),
-        shares[..., :0] if starts.phases is None else starts.phases.flatten(-2),
-        (shares + LEAST_SHARE).log().masked_fill(~state.active_users, -1e9),
-        shares.sum(dim=-1, keepdim=True).clamp(min=10 ** (-POWER_RANGE_DB / 10)).log(),
-    ]
-    sizes = [part.shape[-1] for part in parts]
+    parts = {
+        "beta": starts.beta.logit(1e-3),
+        "phases": shares[..., :0] if starts.phases is None else starts.phases.flatten(-2),
+        "logits": (shares + LEAST_SHARE).log().masked_fill(~state.active_users, -1e9),
+        "level": shares.sum(dim=-1, keepdim=True).clamp(min=10 ** (-POWER_RANGE_DB / 10)).log(),
+    }
+    layout = Layout("beta", *((name, parts[name].shape[-1]) for name in ("phases", "logits", "level")))
 
     def unpack(point: Tensor) -> tuple[Tensor, Tensor | None, Tensor]:
-        beta, phases, logits, level = point.split_with_sizes(sizes, dim=-1)
-        shares = logits.softmax(dim=-1) * level.exp() if settings.radio.power_control else logits.softmax(dim=-1)
-        return beta.squeeze(-1).sigmoid(), phases.unflatten(-1, (2, -1)) if sizes[1] else None, shares
+        parts = layout.split(point)
+        shares = parts["logits"].softmax(dim=-1)
+        shares = shares * parts["level"].exp() if settings.radio.power_control else shares
+        return (
+            parts["beta"].sigmoid(),
+            None if starts.phases is None else parts["phases"].unflatten(-1, (2, -1)),
+            shares,
+        )
 
-    point = torch.cat(parts, dim=-1)
+    point, level = layout.join(parts), layout.span("level")
     moments: Any = [torch.zeros_like(point)], [torch.zeros_like(point)], [], [point.new_zeros(())]
     for step in range(steps):
         progress = step / steps
@@ -86,7 +93,7 @@ def _climb(starts: Action, objective: Objective, steps: int, step_size: float) -
             (slope,) = torch.autograd.grad(values.sum(), point)
         rate = step_size * (0.5 + 0.5 * math.cos(math.pi * progress))
         adam([point := point.detach()], [slope], *moments, lr=rate, **ADAM)
-        point[..., -1].clamp_(-POWER_RANGE_DB / 10 * math.log(10), 0)
+        point[..., level].clamp_(-POWER_RANGE_DB / 10 * math.log(10), 0)
     beta, phases, shares = unpack(point)
     return Action(starts.move_m, beta, phases, full_w * shares * state.active_users)
 
@@ -125,22 +132,25 @@ class Refined(Controller):
             return
         quick = Refined(self._inner, min(self._steps, CALIBRATION_STEPS), self._optimiser)
 
-        def errors_of(controller: Refined) -> NDArray[np.float64]:
+        def errors_of(controller: Refined) -> Errors:
             controller.prices = self.prices
             return relative_errors(evaluate(twin, controller, episodes), self.settings)
 
-        self._run_queues(lambda: errors_of(quick))
+        errors = self._run_queues(lambda: errors_of(quick))
         if self._steps > CALIBRATION_STEPS and self.prices.any():  # More steps keep the limits at lower prices.
-            offset = errors_of(self) - errors_of(quick)
-            self._run_queues(lambda: errors_of(quick) + offset)
+            full = errors_of(self)
+            offset = full - (errors_of(quick) if errors is None else errors)
+            self._run_queues(lambda: errors_of(quick) + offset, known=full)
 
-    def _run_queues(self, errors_now: Callable[[], NDArray[np.float64]]) -> None:
+    def _run_queues(self, errors_now: Callable[[], Errors], known: Errors | None = None) -> Errors | None:
+        """`known` are the errors at the present prices. Returns those at the final ones, if they were measured."""
         queues, last = np.array(self.prices.tolist()), np.zeros(3)
         gains = np.array([QUEUE_GAIN, QUEUE_GAIN, 0])  # Energy is spent by the move, which is not refined.
         for _ in range(CALIBRATION_ROUNDS):
-            errors = errors_now()
+            errors, known = errors_now() if known is None else known, None
             gains *= np.where(errors * last < 0, 0.5, np.where(errors * last > 0, 1.5, 1))
             before, queues, last = queues, (queues + gains * errors).clip(0, self._optimiser.max_price), errors
             self.prices = self.prices.new_tensor(queues)
             if ((queues == before) | (np.abs(errors) < CLOSE_ENOUGH)).all():
                 break
+        return errors if (queues == before).all() else None

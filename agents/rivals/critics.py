@@ -4,20 +4,20 @@ import torch
 from torch import Tensor, nn
 
 from agents.networks.features import INPUTS, Features
-from agents.networks.layers import CarNetwork
+from agents.networks.layers import VALUE_SCALE, CarNetwork
 from agents.networks.places import PLACE_FEATURES, probe_weights
-from agents.training.learner import VALUE_SCALE
-from startwin_core.tensors import length, mean_over_active, stack_features
+from startwin_core.layout import Layout
+from startwin_core.tensors import length, mean_over_active
 from twin.control.action import to_beta, to_move_m, to_shares
-from twin.control.beam_action import split_outputs
+from twin.control.beam_action import beam_layout
 from twin.settings import TwinSettings
 
-ACTION_FEATURES = 7 + PLACE_FEATURES
+ACTION_FEATURES = Layout("beam", "logit", "power_share", "surface_share", "single_user", "move_length", "level")
 
 
-def _pooled(network: CarNetwork, features: Tensor, situation: Features) -> Tensor:
-    groups = situation.groups
-    return VALUE_SCALE * mean_over_active(network(features, groups)[0][..., 0], groups.users[..., 0])
+def _pooled(network: CarNetwork, inputs: Tensor, features: Features) -> Tensor:
+    groups = features.groups
+    return VALUE_SCALE * mean_over_active(network(inputs, groups)[0][..., 0], groups.users[..., 0])
 
 
 class ActionCritics(nn.Module):
@@ -25,17 +25,26 @@ class ActionCritics(nn.Module):
 
     def __init__(self, width: int, copies: int, generator: torch.Generator) -> None:
         super().__init__()
-        self.network = CarNetwork(INPUTS + ACTION_FEATURES, width, 2, 1, generator, copies)
+        self.network = CarNetwork(
+            INPUTS.size + ACTION_FEATURES.size + PLACE_FEATURES.size, width, 2, 1, generator, copies
+        )
 
-    def forward(self, situation: Features, outputs: Tensor, settings: TwinSettings) -> Tensor:
-        move, beta, beams, logits, focus, level = split_outputs(outputs, settings)
-        share, beta = to_shares(logits, situation.state.active_users), to_beta(beta)
-        logits, share = nn.functional.pad(torch.stack([logits, share]), (0, settings.vehicles.eavesdroppers))
-        own_share = torch.where(situation.state.reflect_side, beta, 1 - beta)
-        each = [beams, logits, 3 * share, 2 * own_share - 1, focus, length(move)[:, None], level.sum(-1, keepdim=True)]
-        place = situation.outlook.at(probe_weights(to_move_m(move, settings), settings))
-        features = [situation.features, stack_features(each), 3 * (place - situation.outlook.places[:, 0])]
-        return _pooled(self.network, torch.cat(features, dim=-1), situation)
+    def forward(self, features: Features, outputs: Tensor, settings: TwinSettings) -> Tensor:
+        parts, state, probes = beam_layout(settings).split(outputs), features.state, features.probes
+        share, beta = to_shares(parts["logits"], state.active_users), to_beta(parts["beta"])[:, None]
+        logit, share = nn.functional.pad(torch.stack([parts["logits"], share]), (0, settings.vehicles.eavesdroppers))
+        of_action = {
+            "beam": parts["beams"],
+            "logit": logit,
+            "power_share": 3 * share,
+            "surface_share": 2 * torch.where(state.reflect_side, beta, 1 - beta) - 1,
+            "single_user": parts["single_user"][:, None],
+            "move_length": length(parts["move"])[:, None],
+            "level": parts["level"][:, None] if "level" in parts else torch.zeros_like(beta),
+        }
+        place = probes.at(probe_weights(to_move_m(parts["move"], settings), settings))
+        inputs = [features.inputs, ACTION_FEATURES.join(of_action), 3 * (place - probes.here)]
+        return _pooled(self.network, torch.cat(inputs, dim=-1), features)
 
 
 class StateCritic(nn.Module):
@@ -43,7 +52,7 @@ class StateCritic(nn.Module):
 
     def __init__(self, width: int, generator: torch.Generator) -> None:
         super().__init__()
-        self.network = CarNetwork(INPUTS, width, 2, 1, generator)
+        self.network = CarNetwork(INPUTS.size, width, 2, 1, generator)
 
-    def forward(self, situation: Features) -> Tensor:
-        return _pooled(self.network, situation.features, situation)[0]
+    def forward(self, features: Features) -> Tensor:
+        return _pooled(self.network, features.inputs, features)[0]

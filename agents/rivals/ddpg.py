@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from agents.rivals.sac import OffPolicy, Transition
-from agents.training.learner import Setup, frozen_copy, polyak_update
+from agents.training.learner import Setup
+from agents.training.optimisers import frozen_copy, polyak_update
 from twin.settings import TwinSettings
 
 SATURATION_PENALTY = 0.01

@@ -7,11 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from agents.networks.gaussian import Gaussian
 from agents.networks.layers import Linear
-from agents.policy import Policy, squash
+from agents.policy import Policy
 from agents.rivals.sac import Sac
-from agents.training.learner import Setup, Temperatures
-from twin.control.action import Action, from_raw, raw_size
+from agents.training.learner import Setup
+from agents.training.optimisers import Temperatures
+from twin.control.action import HIGH_LEVEL, Action, from_raw, raw_layout
 from twin.control.flat_state import flat_size, flat_state, seated_users
 from twin.control.observation import Observation
 from twin.environment import Step
@@ -49,16 +51,17 @@ class RawPolicy(Policy):
     def __init__(self, settings: TwinSettings, generator: torch.Generator) -> None:
         super().__init__()
         self._eavesdropper_seats = settings.vehicles.eavesdroppers
-        self.high = Perceptron(flat_size(settings), 2 * 3, generator)
-        self.low = Perceptron(flat_size(settings) + 3, 2 * (raw_size(settings) - 3), generator)
+        low_level_size = raw_layout(settings).size - HIGH_LEVEL.size
+        self.high = Perceptron(flat_size(settings), 2 * HIGH_LEVEL.size, generator)
+        self.low = Perceptron(flat_size(settings) + HIGH_LEVEL.size, 2 * low_level_size, generator)
 
     def perceive(self, observation: Observation, scene: Scene, rngs: Sequence[np.random.Generator]) -> Tensor:
         return flat_state(observation, scene, self._eavesdropper_seats)
 
     def sample(self, seen: Tensor, generator: torch.Generator | None, settings: TwinSettings) -> tuple[Tensor, Tensor]:
         """Squashed outputs, and their joint log density [batch, 1]."""
-        high, high_log_prob = squash(self.high(seen)[0].chunk(2, dim=-1), generator)
-        low, low_log_prob = squash(self.low(torch.cat([seen, high], dim=-1))[0].chunk(2, dim=-1), generator)
+        high, high_log_prob = Gaussian(*self.high(seen)[0].chunk(2, dim=-1)).squashed(generator)
+        low, low_log_prob = Gaussian(*self.low(torch.cat([seen, high], dim=-1))[0].chunk(2, dim=-1)).squashed(generator)
         return torch.cat([high, low], dim=-1), (high_log_prob.sum(dim=-1) + low_log_prob.sum(dim=-1))[:, None]
 
     def to_action(self, seen: Tensor, outputs: Tensor, settings: TwinSettings) -> Action:
@@ -70,7 +73,7 @@ class RawPolicy(Policy):
 
 class RawCritics(Perceptron):
     def __init__(self, settings: TwinSettings, generator: torch.Generator) -> None:
-        super().__init__(flat_size(settings) + raw_size(settings), 1, generator, copies=2)
+        super().__init__(flat_size(settings) + raw_layout(settings).size, 1, generator, copies=2)
 
     def forward(self, seen: Tensor, outputs: Tensor, settings: TwinSettings) -> Tensor:  # type: ignore[override]
         return super().forward(torch.cat([seen, outputs], dim=-1))[..., 0]
@@ -79,8 +82,10 @@ class RawCritics(Perceptron):
 class PaperHcSac(Sac):
     """Algorithm 1: uniform actions while warming up, rewards shaped when stored, and multipliers that only grow."""
 
+    unsaved = (*Sac.unsaved, "_violations")
+
     def __init__(self, policy: RawPolicy, critics: RawCritics, setup: Setup) -> None:
-        self._outputs_count = raw_size(setup.scenarios[0])
+        self._outputs_count = raw_layout(setup.scenarios[0]).size
         super().__init__(policy, critics, setup, plain=True)
 
     def make_temperatures(self) -> Temperatures:

@@ -3,17 +3,17 @@
 import torch
 from torch import Tensor
 
-from agents.networks.actors import low_level_mask
 from agents.networks.features import Features
 from agents.networks.flat import FlatPolicy
-from agents.policy import gaussian_log_prob, log_std_of
+from agents.networks.gaussian import Gaussian, log_density
 from agents.rivals.critics import StateCritic
-from agents.training.learner import Learner, Optimiser, Setup
+from agents.training.learner import Learner, Setup
+from agents.training.optimisers import Optimiser
 from agents.training.replay import Replay
-from agents.training.stateful import State
 from startwin_core.tensors import map_tensors, tensor_record
 from twin.control.action import Action
 from twin.environment import Step
+from twin.service.metrics import Metrics
 from twin.settings import TwinSettings
 
 CLIP, GAE_LAMBDA = 0.2, 0.8
@@ -33,6 +33,7 @@ class Ppo(Learner):
     policy: FlatPolicy
     on_policy = True
     diagnostic_names = ("critic_loss", "actor_loss")
+    unsaved = (*Learner.unsaved, "_slots", "_rewards")
 
     def __init__(self, policy: FlatPolicy, setup: Setup) -> None:
         super().__init__(setup)
@@ -44,15 +45,18 @@ class Ppo(Learner):
         self._slots: list[tuple[Features, Tensor, Tensor, Tensor]] = []
         self._rewards: list[Tensor] = []
 
-    def _log_prob(self, seen: Features, mean: Tensor, spread: Tensor, raw: Tensor, settings: TwinSettings) -> Tensor:
-        log_std = log_std_of(spread)
-        each = gaussian_log_prob((raw - mean) / log_std.exp(), log_std)
-        return each[:, :3].sum(dim=-1) + (each[:, 3:] * low_level_mask(seen, settings)).sum(dim=-1)
+    def _log_prob(self, seen: Features, gaussian: Gaussian, raw: Tensor, settings: TwinSettings) -> Tensor:
+        log_std = gaussian.log_std
+        high, low, mask = self.policy.by_level(
+            log_density((raw - gaussian.mean) / log_std.exp(), log_std), seen, settings
+        )
+        return high.sum(dim=-1) + (low * mask).sum(dim=-1)
 
     def explore(self, seen: Features, settings: TwinSettings) -> Action:
-        mean, spread = self.policy.gaussian(seen, settings)
-        raw = mean + log_std_of(spread).exp() * torch.randn(mean.shape, generator=self.generator, device=self.device)
-        self._slots.append((seen, raw, self._log_prob(seen, mean, spread, raw, settings), self._critic(seen)))
+        gaussian = self.policy.gaussian(seen, settings)
+        noise = torch.randn(gaussian.mean.shape, generator=self.generator, device=self.device)
+        raw = gaussian.mean + gaussian.log_std.exp() * noise
+        self._slots.append((seen, raw, self._log_prob(seen, gaussian, raw, settings), self._critic(seen)))
         return self.policy.to_action(seen, raw.tanh(), settings)
 
     def remember(self, seen: Features, step: Step, next_seen: Features | None, settings: TwinSettings) -> None:
@@ -69,13 +73,12 @@ class Ppo(Learner):
         self.replay = Replay(0, self.generator, [settings])
         self.replay.add(map_tensors(lambda *leaves: torch.cat(leaves), *rollout), settings)
 
-    def state_dict(self) -> State:
+    def review(self, metrics: Metrics, settings: TwinSettings) -> None:
         self.replay = Replay(0, self.generator, self.scenarios)  # A rollout is never used after its own updates.
-        return super().state_dict()
 
     def update(self, batch: Experience, progress: Tensor, settings: TwinSettings) -> Tensor:
         advantage = (batch.advantage - batch.advantage.mean()) / (batch.advantage.std() + 1e-8)
-        log_prob = self._log_prob(batch.seen, *self.policy.gaussian(batch.seen, settings), batch.raw, settings)
+        log_prob = self._log_prob(batch.seen, self.policy.gaussian(batch.seen, settings), batch.raw, settings)
         ratio = (log_prob - batch.log_prob).clamp(max=10).exp()
         actor_loss = -torch.minimum(ratio * advantage, ratio.clamp(1 - CLIP, 1 + CLIP) * advantage).mean()
         self._actor_optimiser.step(actor_loss, progress)

@@ -1,11 +1,12 @@
 """Standard soft actor-critic (eqs. 57-60 and 64), and the replay of transitions that it shares with DDPG."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
 
-from agents.training.learner import Learner, Optimiser, Setup, Temperatures, frozen_copy, polyak_update
+from agents.training.learner import Learner, Setup
+from agents.training.optimisers import Optimiser, Temperatures, frozen_copy, polyak_update
 from startwin_core.tensors import tensor_record
 from twin.control.action import Action
 from twin.environment import Step
@@ -25,6 +26,7 @@ class OffPolicy(Learner):
     """Learns Q(s, a) from stored transitions. The policy offers `sample` and `to_action`."""
 
     policy: Any
+    unsaved: ClassVar[tuple[str, ...]] = (*Learner.unsaved, "_outputs")
 
     def __init__(self, policy: nn.Module, critics: nn.Module, setup: Setup, plain: bool = False) -> None:
         super().__init__(setup)
@@ -81,9 +83,7 @@ class Sac(OffPolicy):
         with torch.no_grad():
             next_value, _ = soft_value(self.targets, batch.next_seen)
         critic_loss = self.fit_critics(batch, next_value, settings, progress)
-        self.critics.requires_grad_(False)
         value, log_probs = soft_value(self.critics, batch.seen)
-        self.critics.requires_grad_(True)
         self.actor_optimiser.step(actor_loss := -value.mean(), progress)
         self.temperatures.tune(log_probs, progress)
         return torch.stack([critic_loss, actor_loss.detach(), temperatures[-1]])

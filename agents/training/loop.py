@@ -41,6 +41,8 @@ class Training(Stateful):
     Batches of episodes come from each of `twins` in turn. `validation_twins` are the same scenarios on other traffic.
     """
 
+    unsaved = ("_twins", "_validation_twins")
+
     def __init__(self, agent: Learner, twins: Sequence[Twin], validation_twins: Sequence[Twin], seed: int) -> None:
         self.agent, self._twins, self._validation_twins, self._seed = agent, twins, validation_twins, seed
         self.budget = agent.learner.episode_budget(twins[0].traffic.lockstep)

@@ -1,6 +1,6 @@
 """Taking a training apart into named tensors, and putting it together again."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -14,33 +14,33 @@ def under(prefix: str, state: State) -> State:
 
 
 class Stateful:
-    """Its state is that of its networks, optimisers, generators, arrays, numbers and `Stateful` parts."""
+    """Saves every attribute but those that it names. One of a kind that cannot be saved is an error, never skipped."""
+
+    unsaved: ClassVar[tuple[str, ...]] = ()
+    """What the settings make anew, and what lasts only within a batch of episodes."""
 
     def state_dict(self) -> State:
-        return {f"{name}.{key}": value for name, part in vars(self).items() for key, value in _state_of(part).items()}
+        return {f"{name}.{key}": value for name, part in self._parts() for key, value in _state_of(name, part).items()}
 
     def load_state_dict(self, state: State) -> None:
-        for name, part in list(vars(self).items()):
+        for name, part in self._parts():
             own = under(name, state)
             if isinstance(part, nn.Module | Stateful):
                 part.load_state_dict(own)
-            elif isinstance(part, torch.optim.Optimizer):
-                moments = {index: under(str(index), own) for index in range(len(part.param_groups[0]["params"]))}
-                part.load_state_dict(
-                    part.state_dict() | {"state": {key: each for key, each in moments.items() if each}}
-                )
             elif isinstance(part, torch.Generator):
                 part.set_state(own["value"])
-            elif isinstance(part, np.ndarray | int | float):
+            else:
                 setattr(self, name, own["value"].numpy() if isinstance(part, np.ndarray) else own["value"].item())
 
+    def _parts(self) -> list[tuple[str, Any]]:
+        return [(name, part) for name, part in vars(self).items() if name not in self.unsaved]
 
-def _state_of(part: Any) -> State:
+
+def _state_of(name: str, part: Any) -> State:
     if isinstance(part, nn.Module | Stateful):
         return part.state_dict()
-    if isinstance(part, torch.optim.Optimizer):
-        moments = part.state_dict()["state"]
-        return {f"{index}.{name}": value for index, each in moments.items() for name, value in each.items()}
     if isinstance(part, torch.Generator):
         return {"value": part.get_state()}
-    return {"value": torch.from_numpy(np.array(part))} if isinstance(part, np.ndarray | int | float) else {}
+    if isinstance(part, np.ndarray | int | float):
+        return {"value": torch.from_numpy(np.array(part))}
+    raise TypeError(f"{name} is a {type(part).__name__}, which cannot be saved. If it need not be, add it to unsaved.")

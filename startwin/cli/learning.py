@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from startwin.cli import options as shared
+from startwin.runs import RUN_FILE
 from startwin_core.errors import InputError
 from startwin_core.storage import require_unused
 
@@ -42,7 +43,7 @@ def train(
     """Train a controller, and keep its best policy by validation."""
     from startwin.config.compose import ConfigRequest, parse_range
 
-    begun = (out / "run.json").is_file()
+    begun = (out / RUN_FILE).is_file()
     if begun and not resume:
         raise InputError(f"{out} already exists. Add --resume to go on with it, or choose another name.")
     first, others = (sites[0], sites[1:]) if sites else (None, [])
@@ -51,7 +52,7 @@ def train(
     if not begun:  # Refuse a mistake before PyTorch loads.
         require_unused(out)
         request.resolve(None, False, **more)
-    from agents.settings import idle_learner_settings
+    from agents.registry import idle_learner_settings
     from startwin.config.refusals import refuse_idle
     from startwin.playing.world import tune_process
     from startwin.runs import training
@@ -67,7 +68,7 @@ def train(
         refuse_idle({key: need for key, need in idle.items() if key in request.typed} | config.idle(config.vary))
     tune_process(config, large_batches=config.agent == "hcsac-paper")
     try:
-        print_training(training.train(config, out, kind, device or (run.device if run else "cpu"), resume=resume))
+        print_training(training.train(config, out, kind, device or (run.device if run else "cpu"), resumed=run))
     except KeyboardInterrupt:
         tell("Stopped. To go on from the last checkpoint, run the same command with --resume.")
         raise

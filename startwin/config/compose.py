@@ -9,7 +9,8 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import Field, PrivateAttr, field_validator
 
-from agents.settings import SCHEME_DEFAULTS, LearnerSettings, OptimiserSettings
+from agents.registry import SCHEMES
+from agents.settings import LearnerSettings, OptimiserSettings
 from startwin.config.presets import preset_values, settled
 from startwin.config.refusals import idle_settings, matching, meant_keys, refuse_faults, refuse_idle
 from startwin_core.errors import InputError
@@ -51,8 +52,8 @@ class Config(TwinSettings):
     @field_validator("agent")
     @classmethod
     def _known_agent(cls, name: str) -> str:
-        if name not in SCHEME_DEFAULTS:
-            raise ValueError(f"'{name}' is not one of {', '.join(SCHEME_DEFAULTS)}")
+        if name not in SCHEMES:
+            raise ValueError(f"'{name}' is not one of {', '.join(SCHEMES)}")
         return name
 
     @property
@@ -93,7 +94,8 @@ class Config(TwinSettings):
 
 
 def _defaults(preset: Any, agent: Any) -> Tree:
-    return merge(Config().model_dump(), {**preset_values(preset), "learner": SCHEME_DEFAULTS.get(str(agent), {})})
+    learner = SCHEMES[agent].defaults if str(agent) in SCHEMES else {}
+    return merge(Config().model_dump(), {**preset_values(preset), "learner": learner})
 
 
 def _settled(values: Tree, given: Collection[str], source: str) -> Config:

@@ -3,12 +3,11 @@
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
+from pkgutil import resolve_name
 
-from agents.classical.fixed import Beams, NoSurface, RandomPhase
-from agents.classical.planners import FlyingBeams, MaxWeight
 from agents.optimiser.refine import Refined
 from agents.policy import PolicyController
-from agents.settings import FORECASTING_SCHEMES, SCHEME_DEFAULTS
+from agents.registry import CLASSICAL, SCHEMES
 from bridge.episodes import episode_range
 from startwin.config.compose import Config, ConfigRequest
 from startwin.config.refusals import matching, refuse_idle
@@ -21,9 +20,6 @@ from twin.control.controller import Controller
 from twin.control.isolation import IsolatedController
 from twin.scene import Scene
 
-FIXED: dict[str, Callable[[Scene], Controller]] = {"no-surface": NoSurface, "random-phase": RandomPhase, "beams": Beams}
-NAMES = FIXED | {"max-weight": MaxWeight, "lyapunov": FlyingBeams}
-
 
 @dataclass(frozen=True)
 class NamedController:
@@ -35,14 +31,14 @@ class NamedController:
 
     @classmethod
     def find(cls, name: str, refine: int = 0) -> "NamedController":
-        if name in NAMES or ".py:" in name:
+        if name in CLASSICAL or ".py:" in name:
             return cls(name, None, refine)
         if Path(name).is_dir():
             return cls(name, Run.open(Path(name)), refine)
-        if name in SCHEME_DEFAULTS:
+        if name in SCHEMES:
             raise InputError(f"{name} must learn first: run 'startwin train --agent {name} --out RUN', then give RUN.")
         raise InputError(
-            f"'{name}' is no controller. Give a run's folder, FILE.py:Class, or one of {', '.join(NAMES)}."
+            f"'{name}' is no controller. Give a run's folder, FILE.py:Class, or one of {', '.join(CLASSICAL)}."
         )
 
     @property
@@ -61,8 +57,9 @@ class NamedController:
             # Its moves are shares of the top speed that it was trained with. A lower limit shortens them.
             familiar = scene.no_faster_than(self.run.trained_speed_mps)
             controller = PolicyController(familiar, self.run.load_policy().to(scene.device))
-        inner = controller or (NAMES.get(self.name) or _users_own(self.name))(scene)
-        steps = self.refine + config.optimiser.steps * (self.name == "lyapunov")
+        classical = CLASSICAL.get(self.name)
+        inner = controller or (resolve_name(classical.address) if classical else _users_own(self.name))(scene)
+        steps = self.refine + (config.optimiser.steps if classical and classical.optimised else 0)
         if not steps:
             return inner
         refined, count = Refined(inner, steps, config.optimiser), config.optimiser.calibration_episodes
@@ -77,12 +74,16 @@ class NamedController:
 
 def idle_in_play(keys: Collection[str], config: Config, scheme: str, refine: int) -> dict[str, str]:
     """Those of `keys` that playing a controller of this scheme does not read, each with what it needs."""
+    optimised, forecasts = (
+        scheme in CLASSICAL and CLASSICAL[scheme].optimised,
+        scheme in SCHEMES and SCHEMES[scheme].forecasts,
+    )
     needs = {
         "learner.* agent vary.* more_sites": ("a training, so give it to 'startwin train'", False),
         "optimiser.calibration_episodes": ("optimiser.max_price above 0", config.optimiser.max_price > 0),
-        "optimiser.drift_weight": ("a controller that does not forecast delays", scheme not in FORECASTING_SCHEMES),
-        "optimiser.*": ("--refine, or the controller lyapunov", scheme == "lyapunov" or refine > 0),
-        "optimiser.steps": ("the controller lyapunov; --refine counts its own steps", scheme == "lyapunov"),
+        "optimiser.drift_weight": ("a controller that does not forecast delays", not forecasts),
+        "optimiser.*": ("--refine, or the controller lyapunov", optimised or refine > 0),
+        "optimiser.steps": ("the controller lyapunov; --refine counts its own steps", optimised),
     }
     return {key: need for patterns, (need, met) in needs.items() if not met for key in matching(keys, patterns)}
 
@@ -90,9 +91,9 @@ def idle_in_play(keys: Collection[str], config: Config, scheme: str, refine: int
 def _require_same_size(trained: Config, config: Config) -> None:
     users, elements = trained.vehicles.users, trained.surface.elements
     own, asked = ((each.vehicles.users, each.surface.elements, each.radio.power_control) for each in (trained, config))
-    if trained.agent == "hcsac-paper" and own != asked:
+    if SCHEMES[trained.agent].fixed_size and own != asked:
         raise InputError(
-            f"hcsac-paper serves only the {users} users, {elements} elements and radio.power_control of its training."
+            f"{trained.agent} serves only the {users} users, {elements} elements and power control of its training."
         )
 
 

@@ -8,9 +8,10 @@ from tempfile import TemporaryDirectory
 
 from plotly.offline import get_plotlyjs
 
+from agents.registry import BASELINES
 from startwin.config.compose import ConfigRequest, difference
 from startwin.pictures.coverage import save_coverage
-from startwin.playing.controllers import FIXED, NamedController
+from startwin.playing.controllers import NamedController
 from startwin.playing.evaluation import Result, play_test
 from startwin.playing.watching import Playback, watch
 from startwin.playing.world import open_world, tune_process
@@ -33,7 +34,7 @@ def report_run(folder: Path, episodes: int, sets: Sequence[str] = ()) -> Path:
     config = named.configure(ConfigRequest(sets=sets))
     tune_process(config)
     with open_world(config) as world:
-        rivals = [named, *map(NamedController, reversed(FIXED))]
+        rivals = [named, *map(NamedController, BASELINES)]
         compared = [play_test(rival, config, world, episodes, "recorded") for rival in rivals]
         playback = watch(named, config, world, traffic="recorded", slots=min(REPLAY_SLOTS, config.episode.slots))
     return write_run_page(run, world.scene, compared, playback)

@@ -11,26 +11,20 @@ from agents.policy import Policy
 from agents.schemes import make_policy
 from agents.training.loop import Training
 from startwin.config.compose import Config
+from startwin.runs import CHECKPOINT_FILE, POLICY_FILE, RUN_FILE, SITE_FOLDER
 from startwin.runs.checkpoints import save_state, stored_state
+from startwin.runs.migrations import checkpoint_from_format_1, config_from_format_1
 from startwin_core.errors import InputError
 from startwin_core.storage import DamagedError, atomic_path, read_record, remove_drafts, require_unused, write_record
-from startwin_core.trees import Tree, merge
 from sumo_networks.site import BUILT_IN, SCENARIO_FILE, load_site
 
 FORMAT = 2
-RUN_FILE, POLICY_FILE, SITE_FOLDER = "run.json", "policy.safetensors", "site"
-CHECKPOINT_FILE = "checkpoint.safetensors"
 _PACKAGES = ("startwin", "torch", "numpy", "numba", "shapely", "eclipse-sumo", "libsumo", "traci")
 
 
 def package_versions() -> dict[str, str]:
     versions = {name: package.version for name in _PACKAGES for package in distributions(name=name)}
     return {"python": platform.python_version(), **versions}
-
-
-def _from_format_1(config: Tree) -> Tree:
-    """Its controllers counted time in slots, and its cars always obeyed the limits."""
-    return merge(config, {"episode": {"planning_s": config["episode"]["slot_s"]}, "vehicles": {"obey_limits": True}})
 
 
 def _foreign_folders(folder: str, names: list[str]) -> list[str]:
@@ -69,7 +63,7 @@ class Run:
         try:
             values = record.pop("config")
             if record.format == 1:
-                values, record["kept"] = _from_format_1(values), []
+                values, record["kept"] = config_from_format_1(values), []
             return cls(folder, Config.restored(values, record.pop("kept"), str(folder / RUN_FILE)), **record)
         except (KeyError, TypeError) as error:
             raise InputError(f"{folder / RUN_FILE} is damaged ({error}).") from None
@@ -120,7 +114,7 @@ class Run:
         remove_drafts(self.folder)
         if (path := self.folder / CHECKPOINT_FILE).is_file():
             with stored_state(path, FORMAT) as state:
-                training.load_state_dict(state)
+                training.load_state_dict(checkpoint_from_format_1(state) if state.format == 1 else state)
         self.history = [row for row in self.history if row["episodes"] <= training.episodes]
 
     def finish(self) -> None:

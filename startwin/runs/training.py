@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 from torch.utils.tensorboard import SummaryWriter
 
+from agents.registry import SCHEMES
 from agents.schemes import make_learner
 from agents.training.learner import Setup
 from agents.training.loop import Progress, Training
 from startwin.config.compose import Config, beside, difference
 from startwin.playing.world import open_world
-from startwin.runs.folder import RUN_FILE, Run
+from startwin.runs import RUN_FILE
+from startwin.runs.folder import Run
 from startwin.text.terminal import progress
 from startwin_core.errors import InputError
 from startwin_core.storage import claim, require_unused
@@ -33,16 +35,15 @@ def train(
     traffic: str = "recorded",
     device: str = "cpu",
     quiet: bool = False,
-    resume: bool = False,
+    resumed: Run | None = None,
     checkpoints: bool = True,
 ) -> Run:
     """Train `config.agent`, keeping the policy that did best on the validation episodes.
 
-    With `resume`, a run that `out` already holds goes on from its last checkpoint.
+    `resumed` is the run that `out` already holds, which then goes on from its last checkpoint.
     """
     with claim(out), ExitStack() as stack:
-        run = Run.open(out) if resume and (out / RUN_FILE).is_file() else None
-        if run is None:
+        if (run := resumed) is None:
             require_unused(out)
             config = config.changed({"more_sites": [beside(site, Path.cwd() / RUN_FILE) for site in config.more_sites]})
         else:
@@ -104,8 +105,8 @@ def training_scenarios(config: Config) -> list[Config]:
     """One scenario for each site or, with ranges, a Latin hypercube over them that includes their ends."""
     sites = (config.site, *config.more_sites)
     count = math.ceil(VARIED_SCENARIOS / len(sites)) * len(sites) if config.vary else len(sites)
-    if count > 1 and config.agent == "hcsac-paper":
-        raise InputError("hcsac-paper has networks of a fixed size and one map, so it trains on a single scenario.")
+    if count > 1 and SCHEMES[config.agent].fixed_size:
+        raise InputError(f"{config.agent} has networks of a fixed size and one map, so it trains on a single scenario.")
     current, rng = flatten(config.twin.model_dump()), np.random.default_rng(config.seed)
     draws: dict[str, Iterator[Any]] = {}
     for key, (low, high) in config.vary.items():

@@ -10,10 +10,10 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from agents.settings import SCHEME_DEFAULTS
+from agents.registry import CLASSICAL, SCHEMES
 from startwin.config.compose import Config, beside, compose, located
 from startwin.config.refusals import Usage, meant_keys, refuse_faults
-from startwin.playing.controllers import NAMES, idle_in_play
+from startwin.playing.controllers import idle_in_play
 from startwin.runs.folder import package_versions
 from startwin.studies.schema import REFERENCE, Study, Variation
 from startwin.users_code.sources import fingerprint
@@ -116,7 +116,7 @@ def plan(study: Study, path: Path, quick: bool, device: str = "cpu") -> tuple[li
         if not variation.covers(scheme):
             continue
         controller, refine = _parse_scheme(scheme, path)
-        learns = controller in SCHEME_DEFAULTS
+        learns = controller in SCHEMES
         layers = [
             {"preset": study.preset},
             study.set,
@@ -161,8 +161,8 @@ def _parse_scheme(scheme: str, path: Path) -> tuple[str, int]:
     name, refine = match[1], int(match[2] or 0)
     if ".py:" in name:
         return beside(name, path), refine
-    if name not in SCHEME_DEFAULTS and name not in NAMES:
-        raise InputError(f"{path}: '{name}' is no scheme. Choose from {', '.join([*SCHEME_DEFAULTS, *NAMES])}.")
+    if name not in SCHEMES and name not in CLASSICAL:
+        raise InputError(f"{path}: '{name}' is no scheme. Choose from {', '.join([*SCHEMES, *CLASSICAL])}.")
     return name, refine
 
 

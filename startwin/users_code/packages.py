@@ -3,9 +3,11 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from importlib.machinery import PathFinder
 from importlib.util import module_from_spec
 from pathlib import Path
+from pkgutil import walk_packages
 
 OURS = Path(__file__).resolve().parents[2]
 
@@ -36,6 +38,9 @@ def their_agents(*folders: Path) -> Iterator[None]:
     if folder == OURS:
         yield
         return
+    if (loaded := sys.modules.get("agents")) and str(OURS / "agents") in getattr(loaded, "__path__", ()):
+        for module in walk_packages([str(OURS / "agents")], "agents."):  # Later, theirs could hide one of ours.
+            import_module(module.name)
     ours = _set_aside()
     try:
         _import_agents(folder)

@@ -3,9 +3,9 @@ import pytest
 import torch
 
 from agents.policy import PolicyController
+from agents.registry import SCHEMES
 from agents.rivals import paper
 from agents.schemes import make_learner, make_policy
-from agents.settings import SCHEME_DEFAULTS
 from agents.training.learner import Setup
 from agents.training.loop import Training
 from agents.training.multipliers import Multipliers
@@ -39,7 +39,7 @@ def trained(changes, reward=None):
     return agent.policy, reports
 
 
-@pytest.mark.parametrize("agent", SCHEME_DEFAULTS)
+@pytest.mark.parametrize("agent", SCHEMES)
 def test_one_seed_gives_one_policy(agent):
     first, again, other = (
         torch.nn.utils.parameters_to_vector(
@@ -233,3 +233,14 @@ def test_the_papers_policy_faces_other_numbers_of_eavesdroppers(eavesdroppers):
             world.twin("recorded"), untrained("hcsac-paper")(world.scene), episode_range("test", 0, 0, 2)
         )
     assert np.isfinite(metrics["reward"]).all()
+
+
+@pytest.mark.parametrize("agent", ["hcsac", "ppo", "ddpg", "hcsac-paper"])
+def test_saving_changes_nothing_and_skips_nothing(agent):
+    learner, _ = training_of(config_of({"agent": agent, "learner": BRIEF, "episode.slots": 2}))
+    before = dict(vars(learner))
+    learner.state_dict()
+    assert all(part is before[name] for name, part in vars(learner).items())
+    learner.forgotten = [torch.ones(1)]
+    with pytest.raises(TypeError, match="forgotten"):
+        learner.state_dict()

@@ -1,0 +1,91 @@
+"""Every built-in controller, by name. Its code is imported when it is used, so settings are checked without PyTorch."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Scheme:
+    """A controller that learns."""
+
+    policy: str
+    learner: str
+    """The names of functions in `agents.schemes`, or the "module:function" of others like them."""
+    defaults: dict[str, Any] = field(default_factory=dict)
+    """The learner's settings in which it differs from `hcsac`."""
+    unused: tuple[str, ...] = ("exploration",)
+    """The learner's settings that it does not read."""
+    options: dict[str, Any] = field(default_factory=dict)
+    """Further arguments of its policy."""
+    fixed_size: bool = False
+    """Whether its networks serve only the numbers of users and elements of one scenario."""
+
+    @property
+    def forecasts(self) -> bool:
+        """Whether it hands `--refine` its own value of a backlog."""
+        return self.policy == "hierarchical_policy"
+
+
+@dataclass(frozen=True)
+class Classical:
+    """A controller that does not learn."""
+
+    address: str
+    optimised: bool = False
+    """Whether each of its actions is refined for `optimiser.steps`."""
+
+
+CLASSICAL = {
+    "no-surface": Classical("agents.classical.fixed:NoSurface"),
+    "random-phase": Classical("agents.classical.fixed:RandomPhase"),
+    "beams": Classical("agents.classical.fixed:Beams"),
+    "max-weight": Classical("agents.classical.planners:MaxWeight"),
+    "lyapunov": Classical("agents.classical.planners:FlyingBeams", optimised=True),
+}
+BASELINES = ("beams", "random-phase", "no-surface")
+"""Those that reports set beside a run."""
+
+_TABLE_4 = {
+    "episodes": 420,
+    "updates": 10_400,
+    "warm_up_slots": 2200,
+    "side_by_side": 1,
+    "batch_size": 256,
+    "replay_slots": 100_000,
+    "learning_rate": 1e-4,
+    "discount": 0.99,
+    "target_rate": 0.005,
+    "validation_episodes": 24,
+    "validations": 42,
+}
+_UNCONSTRAINED = {"max_multiplier": 0}
+_RIVAL = {**_UNCONSTRAINED, "target_rate": 0.03}
+_ENTROPIES = ("high_entropy", "low_entropy")
+SCHEMES = {
+    "hcsac": Scheme("hierarchical_policy", "hcsac"),
+    "sac": Scheme("flat_policy", "sac", {**_RIVAL, "discount": 0.8, "low_entropy": -1.0}),
+    "ppo": Scheme(
+        "flat_policy",
+        "ppo",
+        {**_RIVAL, "discount": 0.6, "learning_rate": 5e-4},
+        unused=(*_ENTROPIES, "exploration", "target_rate", "replay_slots"),
+    ),
+    "ddpg": Scheme("flat_policy", "ddpg", {**_RIVAL, "discount": 0.8}, unused=_ENTROPIES),
+    "hcsac-paper": Scheme(
+        "raw_policy", "paper_hcsac", _UNCONSTRAINED | _TABLE_4, (*_ENTROPIES, "exploration", "width"), fixed_size=True
+    ),
+    "hcsac-flat": Scheme("flat_policy", "hcsac"),
+    "hcsac-unconstrained": Scheme("hierarchical_policy", "hcsac", _UNCONSTRAINED),
+    "hcsac-fixed-path": Scheme("hierarchical_policy", "hcsac", options={"frozen": "path"}),
+    "hcsac-fixed-split": Scheme("hierarchical_policy", "hcsac", options={"frozen": "split"}),
+    "hcsac-random-phase": Scheme("hierarchical_policy", "hcsac", options={"frozen": "phases"}),
+    "hcsac-no-surface": Scheme("hierarchical_policy", "hcsac", options={"frozen": "surface"}),
+}
+
+
+def idle_learner_settings(scheme: str, lockstep: bool) -> dict[str, str]:
+    """The settings that such a training does not read, each with what it needs."""
+    idle = dict.fromkeys(SCHEMES[scheme].unused, f"another --agent than {scheme}")
+    if lockstep:
+        idle |= dict.fromkeys(("side_by_side", "traffic_episodes"), "--traffic recorded")
+    return {f"learner.{name}": need for name, need in idle.items()}
