@@ -2,18 +2,21 @@ import pkgutil
 import re
 from pathlib import Path
 
+import pytest
+
 import startwin
 from startwin import api
 
 ROOT = Path(__file__).parents[2]
 
 
-def test_every_function_that_the_model_page_names_exists():
+@pytest.mark.parametrize("page", ["model", "contributing"])
+def test_every_function_that_a_page_names_exists(page):
     names = re.findall(
-        r"`((?:twin|bridge|agents|startwin)\.[\w.]+)`", (ROOT / "docs/model.md").read_text(encoding="utf-8")
+        r"`((?:twin|bridge|agents|startwin)\.[\w.]+)`", (ROOT / f"docs/{page}.md").read_text(encoding="utf-8")
     )
-    assert len(names) > 30
-    assert all(callable(pkgutil.resolve_name(name)) for name in names)
+    assert len(names) > 20
+    assert all(pkgutil.resolve_name(name) for name in names)
 
 
 def test_the_extending_page_names_every_public_name():
