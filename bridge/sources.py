@@ -1,8 +1,8 @@
 """The traffic of a site, live or recorded."""
 
 from contextlib import AbstractContextManager, closing
-from dataclasses import asdict
 from functools import cached_property
+from typing import Any
 
 from bridge.episodes import Episode
 from bridge.live.generated import GeneratedDemand, car_count
@@ -50,14 +50,17 @@ class TrafficSources(AbstractContextManager):
         demand = ScenarioDemand(site, self._vehicles, self._clock, self.windows.start)
         return LiveTraffic(sumo, demand, demand.reader(sumo), slots)
 
-    def _generated_trace(self, episode: Episode) -> Cars:
-        recipe = {
+    @cached_property
+    def _recipe(self) -> dict[str, Any]:
+        return {
             "site": self._site.traffic_digest,
             "cars": car_count(self._site, self._vehicles),
             "speeds": [self._vehicles.min_speed_mps, self._vehicles.max_speed_mps, self._vehicles.obey_limits],
             "clock": self._clock.model_dump(exclude={"planning_s"}),
-            "episode": asdict(episode),
         }
+
+    def _generated_trace(self, episode: Episode) -> Cars:
+        recipe = self._recipe | {"episode": vars(episode)}
         return cached_trace(recipe, lambda: Cars.stack([cars[0, 0] for cars in self._recording.play([episode])]))
 
     def _own_run(self) -> Cars:

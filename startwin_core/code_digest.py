@@ -9,6 +9,7 @@ _ROOT = Path(__file__).parents[__name__.count(".")]
 _IMPORT = re.compile(rb"\n *(?:from|import) (\w+)")
 
 
+@cache
 def code_digest(module: str) -> str:
     """Of the module's whole package and each of our packages that it imports, wherever they lie."""
     digests = [(name, _read(name)[0]) for name in sorted(own_packages(module))]

@@ -11,6 +11,6 @@ def smooth_indicator(sharpness: Tensor | float) -> Indicator:
 
     def indicator(value: Tensor, threshold: float) -> Tensor:
         ratio = value / threshold
-        return torch.sigmoid(sharpness * ratio.clamp(min=1e-3).log()) + 0.05 * ratio.clamp(max=0).tanh()
+        return torch.sigmoid(sharpness * ratio.clamp(min=1e-3).log()).add(ratio.clamp(max=0).tanh(), alpha=0.05)
 
     return indicator

@@ -24,7 +24,7 @@ def cached_trace(recipe: dict[str, Any], record: Callable[[], Cars]) -> Cars:
     content = json.dumps(
         {"format": FORMAT, "code": code_digest(__name__), "sumo": SUMO_RELEASE, **recipe}, sort_keys=True
     )
-    path = cache_folder() / "traces" / f"{hashlib.sha256(content.encode()).hexdigest()[:32]}.safetensors"
+    path = cache_folder() / f"traces/{hashlib.sha256(content.encode()).hexdigest()[:32]}.safetensors"
     with suppress(OSError, SafetensorError, KeyError):
         arrays = load(path.read_bytes())
         if arrays.pop(CHECKSUM).tobytes() == arrays_checksum(arrays, content):

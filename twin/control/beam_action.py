@@ -10,7 +10,7 @@ from startwin_core.layout import Layout
 from startwin_core.tensors import squared_magnitude, tensor_record
 from twin.control.action import HIGH_LEVEL, Action, to_beta, to_move_m, to_shares, to_total_w, with_level
 from twin.control.flat_state import path_strength
-from twin.radio.link import audible_sides, combine
+from twin.radio.link import audible_sides, combine, via_surface
 from twin.radio.slot import SlotState
 from twin.radio.surface import side_amplitudes
 from twin.settings import TwinSettings
@@ -155,10 +155,7 @@ def beam_phases(
         step = hears * null_scale * (MAX_NULLING_STEP / 2) * (nulling + 1)
         for _ in range(NULLING_ROUNDS):
             conjugate = _Unit.apply(conjugate)
-            if amplitudes.shape[-1] > 1:  # The elements differ.
-                sent = combine(amplitudes * conjugate, null_paths.mH)
-            else:
-                sent = amplitudes * combine(conjugate, null_paths.mH)
+            sent = via_surface(null_paths.conj(), conjugate, amplitudes)
             leak = (null_direct + null_scale * sent) / reach
             conjugate = conjugate - combine(step * (1 + squared_magnitude(leak)).rsqrt() * leak, null_paths)
     real, imaginary = torch.view_as_real(conjugate).movedim(-1, 0).contiguous()

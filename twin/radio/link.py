@@ -17,15 +17,22 @@ def combine(rows: Tensor, matrices: Tensor) -> Tensor:
 
     Shapes: [..., episodes, i, j] and [episodes, j, k] -> [..., episodes, i, k].
     """
-    return torch.bmm(rows, matrices) if rows.dim() == 3 else torch.einsum("...bij,bjk->...bik", rows, matrices)
+    if rows.dim() == 3:
+        return torch.bmm(rows, matrices)
+    if len(matrices) == 1 or rows.shape[:-3] == (1,):  # Then nothing would be copied anyway.
+        return rows @ matrices.squeeze(0)
+    return torch.einsum("...bij,bjk->...bik", rows, matrices)
 
 
-def via_surface(cascaded: Tensor, coefficients: Tensor) -> Tensor:
+def via_surface(cascaded: Tensor, coefficients: Tensor, amplitudes: Tensor | None = None) -> Tensor:
     """g^H Theta h_br for every car under either side's coefficients (eqs. 24 and 27).
 
+    Any `amplitudes` scale the coefficients, after the sum where all elements share them.
     Shapes: [episodes, cars, elements] and [..., episodes, sides, elements] -> [..., episodes, sides, cars].
     """
-    return combine(coefficients, cascaded.mT)
+    if amplitudes is not None and amplitudes.shape[-1] == 1:
+        return amplitudes * combine(coefficients, cascaded.mT)
+    return combine(coefficients if amplitudes is None else amplitudes * coefficients, cascaded.mT)
 
 
 def own_side(by_side: Tensor, reflect_side: Tensor) -> Tensor:

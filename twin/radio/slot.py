@@ -5,11 +5,11 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from startwin_core.tensors import constant, squared_magnitude, tensor_record
+from startwin_core.tensors import constant, phasor, squared_magnitude, tensor_record
 from twin.radio.link import listeners, own_side, strongest_listeners, via_surface
 from twin.radio.modes import SurfaceMode
 from twin.radio.rates import ReceivedPowers, Reception, secrecy_rate_bps
-from twin.radio.surface import coefficients
+from twin.radio.surface import applied_phases, coefficients, side_amplitudes
 from twin.service.queues import backlog
 from twin.settings import TwinSettings
 
@@ -51,7 +51,10 @@ def applied_coefficients(beta: Tensor, phases: Tensor | None, settings: TwinSett
 
 def receive(state: SlotState, beta: Tensor, phases: Tensor | None, settings: TwinSettings) -> Reception:
     """`beta` and `phases` may have further leading axes, of options to compare."""
-    return hear(state, beta, via_surface(state.cascaded, applied_coefficients(beta, phases, settings)), settings)
+    if phases is None:
+        return hear(state, beta, state.direct.new_zeros((*beta.shape, 2, 1)), settings)
+    turns, amplitudes = phasor(applied_phases(beta, phases, settings.surface)), side_amplitudes(beta, settings.surface)
+    return hear(state, beta, via_surface(state.cascaded, turns, amplitudes), settings)
 
 
 def hear(state: SlotState, beta: Tensor, reflected: Tensor, settings: TwinSettings) -> Reception:

@@ -47,10 +47,13 @@ def side_amplitudes(beta: Tensor, surface: SurfaceSettings) -> Tensor:
     return amplitudes * constant(tuple((kept**0.5,) for kept in efficiencies), beta.device)
 
 
+def applied_phases(beta: Tensor, phases: Tensor, surface: SurfaceSettings) -> Tensor:
+    """The nearest that the hardware can set. Shapes: [...] and [..., sides, elements] -> the latter."""
+    if surface.coupled_phases and surface.protocol.splits_elements:
+        return couple(beta, phases, surface.phase_bits)
+    return quantise(phases, surface.phase_bits)
+
+
 def coefficients(beta: Tensor, phases: Tensor, surface: SurfaceSettings) -> Tensor:
     """The diagonals of Theta_r and Theta_t (eqs. 7-8). Shapes: [...] and [..., sides, elements] -> the latter."""
-    if surface.coupled_phases and surface.protocol.splits_elements:
-        phases = couple(beta, phases, surface.phase_bits)
-    else:
-        phases = quantise(phases, surface.phase_bits)
-    return side_amplitudes(beta, surface) * phasor(phases)
+    return side_amplitudes(beta, surface) * phasor(applied_phases(beta, phases, surface))

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from startwin_core.tensors import mean_over_active, tensor_record
+from startwin_core.tensors import tensor_record
 from twin.radio.rates import secrecy_rate_bps
 from twin.service.queues import delay_slots
 from twin.settings import TwinSettings
@@ -30,7 +30,7 @@ class Scores:
 
     def mean(self, values: Tensor) -> Tensor:
         """Over the active users, whatever an empty seat holds: [..., users] -> [...]."""
-        return mean_over_active(torch.where(self.active, values, 0), self.active)
+        return torch.where(self.active, values, 0).sum(dim=-1) / self.active.sum(dim=-1).clamp(min=1)
 
 
 Reward = Callable[[Scores, TwinSettings], Tensor]
