@@ -14,7 +14,7 @@ ROOT = Path(__file__).parents[2]
 PACKAGES = ("startwin", "agents", "twin", "bridge", "sumo_networks", "startwin_core")
 THEIR_CONTROLLER = """
 import startwin, torch
-from agents.classical.fixed import SPEED
+from agents.classical import SPEED
 class East(startwin.Controller):
     def act(self, seen):
         return startwin.Action([[SPEED, 0]] * len(seen.queue), seen.last_beta, None, seen.last_power_w)
@@ -58,7 +58,7 @@ def test_a_wheel_from_a_git_url_runs_beside_a_users_agents(tmp_path):
     files = set(installed.rglob("*"))
 
     (work / "agents").mkdir(parents=True)
-    for name, text in (("__init__", ""), ("fixed", "SPEED = 5.0"), ("mine", THEIR_CONTROLLER)):
+    for name, text in (("__init__", ""), ("classical", "SPEED = 5.0"), ("mine", THEIR_CONTROLLER)):
         (work / f"agents/{name}.py").write_text(text)
     (work / "s.toml").write_text('schemes = ["agents/mine.py:East", "beams"]\nseeds = [0]\nepisodes = 2')
     assert "Report, with a replay" in run(python, "-c", BRIEF_DEMO, "demo", cwd=work)
