@@ -12,6 +12,17 @@ from twin.control.action import from_raw, raw_layout
 from twin.control.controller import Controller, evaluate, play
 from twin.service.metrics import Tally
 
+FIRST_URBAN = {
+    "service.deadline_s": 0,
+    "service.secure_only": False,
+    "reward.delivery": 0,
+    "reward.secrecy": 0.5,
+    "reward.delay": 0.3,
+    "reward.service": 2,
+    "reward.outage": 3,
+}
+"""The changelog's settings, which bring back the first release's `urban` and `3gpp`."""
+
 
 def config_of(changes=None):
     return compose(nest(changes or {}))

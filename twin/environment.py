@@ -23,6 +23,7 @@ from twin.radio.link import via_surface
 from twin.radio.slot import Service, applied_coefficients, hear, share_out
 from twin.radio.surface import on_reflect_side
 from twin.scene import Scene
+from twin.service.queues import backlog_by_age, leaked_packets
 from twin.service.reward import Scores, score
 
 
@@ -46,6 +47,24 @@ class Step:
     energy_j: Tensor
     arrivals: Tensor
     next_uav_xyz_m: Tensor
+    backlog_by_age: Tensor | None
+    """[episodes, users, ages], if there is a deadline. Its last age expires."""
+
+    @property
+    def expired_packets(self) -> Tensor:
+        """Without a deadline, those that still wait when the episode ends."""
+        if self.backlog_by_age is not None:
+            return self.backlog_by_age[..., -1]
+        is_last = self.truth.slot + 1 == self.scene.settings.episode.slots
+        return self.service.backlog + self.arrivals if is_last else torch.zeros_like(self.arrivals)
+
+    @property
+    def secret_packets(self) -> Tensor:
+        return self.scores.secret_packets
+
+    @property
+    def leaked_packets(self) -> Tensor:
+        return leaked_packets(self.truth.queue, self.service.rate_bps, self.secret_packets, self.scene.settings)
 
     @cached_property
     def scores(self) -> Scores:
@@ -74,6 +93,7 @@ class Twin:
             slot=0,
             uav_xyz_m=self.scene.uav_start_xyz_m.repeat(len(episodes), 1),
             queue=queue,
+            queue_by_age=queue.new_zeros((*queue.shape, ages)) if (ages := self.settings.deadline_slots) else None,
             last_vehicle_xyz_m=nothing,
             was_active=nothing[..., 0] > 0,
             energy_used_j=queue[:, 0],
@@ -92,6 +112,7 @@ class Twin:
         applied = applied_coefficients(action.beta, action.phases, settings)
         reflected = via_surface(state.cascaded, applied)
         reception = hear(state, action.beta, reflected, settings)
+        service = share_out(reception, action.power_w / settings.radio.power_w, state.queue, settings)
         self._last = Step(
             scene=self.scene,
             truth=truth,
@@ -100,10 +121,11 @@ class Twin:
             action=Action(move_m, action.beta, action.phases, action.power_w),
             coefficients=applied,
             reflected=reflected,
-            service=share_out(reception, action.power_w / settings.radio.power_w, state.queue, settings),
+            service=service,
             energy_j=flight_energy_j(move_m, settings),
             arrivals=next(self._draws.arrivals) * state.active_users,
             next_uav_xyz_m=uav_xyz_m,
+            backlog_by_age=None if state.queue_by_age is None else backlog_by_age(state.queue_by_age, service.backlog),
         )
         return self._last
 
@@ -112,10 +134,16 @@ class Twin:
         last = self._last
         if last.truth.slot + 1 == self.settings.episode.slots:
             return None
+        if (by_age := last.backlog_by_age) is None:
+            queue = last.service.backlog + last.arrivals  # Eq. 33.
+        else:
+            by_age = torch.cat([last.arrivals.unsqueeze(-1), by_age[..., :-1]], dim=-1)
+            queue = by_age.sum(dim=-1)
         return self._observe(
             slot=last.truth.slot + 1,
             uav_xyz_m=last.next_uav_xyz_m,
-            queue=last.service.backlog + last.arrivals,  # Eq. 33.
+            queue=queue,
+            queue_by_age=by_age,
             last_vehicle_xyz_m=last.truth.vehicle_xyz_m,
             was_active=last.truth.active,
             energy_used_j=last.truth.energy_used_j + last.energy_j,
@@ -132,10 +160,11 @@ class Twin:
 
         return chain.from_iterable(map(slots_of, self.traffic.play(episodes)))
 
-    def _observe(self, uav_xyz_m: Tensor, queue: Tensor, **past: Any) -> Observation:
+    def _observe(self, uav_xyz_m: Tensor, queue: Tensor, queue_by_age: Tensor | None, **past: Any) -> Observation:
         settings, radio = self.settings, self.settings.radio
         self._cars, self._seated, car_xyz_m = next(self._slots)
         active = self._seated.bool()
+        users = active[:, : settings.vehicles.users]
         paths = self.scene.paths(uav_xyz_m.unsqueeze(1), car_xyz_m)
         in_use = torch.cat([active, active.new_ones(len(active), 1), active], dim=1)
         mean_gain = paths.gain * in_use
@@ -147,7 +176,8 @@ class Twin:
             reflect_side=on_reflect_side(paths, settings.surface).squeeze(1),
             blocked=paths.by_kind(paths.rays.blocked & in_use),
             channels=draw_channels(paths, gain, next(self._draws.scatter), settings),
-            queue=queue * active[:, : settings.vehicles.users],
+            queue=queue * users,
+            queue_by_age=None if queue_by_age is None else queue_by_age * users.unsqueeze(-1),
             **past,
         )
         if radio.csi_error:

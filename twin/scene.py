@@ -27,6 +27,7 @@ from twin.channel.walls import through_walls
 from twin.geometry.airspace import Airspace, blocks
 from twin.geometry.rooftop import best_roof_corner
 from twin.options import LAWS
+from twin.service.goal import Goal
 from twin.service.reward import Reward, paper_reward
 from twin.settings import TwinSettings
 
@@ -44,6 +45,7 @@ class Scene:
     ) -> None:
         self.site, self.settings, self.device = site, settings, torch.device(device)
         self.reward = reward or paper_reward
+        self.goal = Goal(settings, self.reward, self.device)
         self._buildings = Blockage(site.buildings, self.device) if settings.channel.blockage == "buildings" else None
         self._law = channel_law or LAWS[settings.channel.law]
         if self._buildings and settings.channel.wall_loss:

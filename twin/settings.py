@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 SPEED_OF_LIGHT_MPS = 299_792_458.0
 REFERENCE_SLOTS, REFERENCE_BANDWIDTH_MHZ, REFERENCE_CARRIER_GHZ = 30, 10.0, 5.9
-MAX_PATHS, MAX_SEAT_SLOTS = 2**21, 2**22
+MAX_PATHS, MAX_SEAT_SLOTS, MAX_DEADLINE_SLOTS = 2**21, 2**22, 1000
 
 
 class RadioSettings(Schema):
@@ -182,20 +182,24 @@ class ServiceSettings(Schema):
     """The rate at which a user counts as served, R_min."""
     min_secrecy_mbps: float = Field(0.1, gt=0)
     """The secrecy rate below which a user is in outage, R_th."""
-    secure_only: bool = False
-    """Whether queues drain only at the secrecy rate."""
+    deadline_s: float = Field(3.0, ge=0)
+    """How long a packet may wait, rounded down to whole slots; 0 is for ever. The default is at least one slot."""
+    secure_only: bool = True
+    """Whether queues drain only at the secrecy rate, so that nothing leaks."""
 
 
 class RewardSettings(Schema):
-    secrecy: float = Field(0.5, ge=0)
-    """Reward for each Mbit/s of mean secrecy rate."""
-    delay: float = Field(0.3, ge=0)
+    delivery: float = Field(5.0, ge=0)
+    """Reward for the users' mean of packets sent in secret, as a share of a slot's mean arrivals."""
+    secrecy: float = Field(0.0, ge=0)
+    """Reward for each Mbit/s of mean secrecy capacity, whether or not it carries data."""
+    delay: float = Field(0.0, ge=0)
     """Penalty for each slot of mean delay. The default is per second, and follows the slot's length."""
-    service: float = Field(2.0, ge=0)
+    service: float = Field(0.0, ge=0)
     """Reward for the share of users served."""
     energy: float = Field(0.001, ge=0)
     """Penalty for each joule of a slot. The default is per watt, and follows the slot's length."""
-    outage: float = Field(3.0, ge=0)
+    outage: float = Field(0.0, ge=0)
     """Penalty for the share of users in secrecy outage."""
 
 
@@ -214,6 +218,7 @@ _FOLLOWING: dict[str, Follow] = {
     "radio.noise_dbm": lambda dbm, of: dbm + 10 * math.log10(of.radio.bandwidth_mhz / REFERENCE_BANDWIDTH_MHZ),
     "channel.reference_gain_db": lambda db, of: db - 20 * math.log10(of.radio.carrier_ghz / REFERENCE_CARRIER_GHZ),
     "service.arrival_rate": lambda per_second, of: per_second * of.episode.slot_s,
+    "service.deadline_s": lambda seconds, of: seconds and max(seconds, of.episode.slot_s),
     "reward.delay": lambda per_second, of: per_second * of.episode.slot_s,
     "reward.energy": lambda per_watt, of: per_watt / of.episode.slot_s,
     "limits.delay_slots": lambda seconds, of: seconds / of.episode.slot_s,
@@ -251,6 +256,8 @@ class TwinSettings(Schema):
             raise ValueError(f"cars times elements may be at most {MAX_PATHS:,}")
         if self.vehicles.seats * self.episode.slots > MAX_SEAT_SLOTS:
             raise ValueError(f"cars times slots may be at most {MAX_SEAT_SLOTS:,}")
+        if self.service.deadline_s and not 1 <= self.deadline_slots <= MAX_DEADLINE_SLOTS:
+            raise ValueError(f"service.deadline_s must be 0, or last 1 to {MAX_DEADLINE_SLOTS:,} slots")
         return self
 
     @model_validator(mode="after")
@@ -267,6 +274,11 @@ class TwinSettings(Schema):
         if self.channel.wall_loss and self.channel.blockage != "buildings":
             raise ValueError('channel.wall_loss needs channel.blockage = "buildings"')
         return self
+
+    @property
+    def deadline_slots(self) -> int:
+        """The slots after its own in which a packet may be sent; 0 without a deadline."""
+        return int(self.service.deadline_s / self.episode.slot_s + 1e-9)
 
     @property
     def slot_energy_limit_j(self) -> float:

@@ -50,13 +50,13 @@ class RawPolicy(Policy):
 
     def __init__(self, settings: TwinSettings, generator: torch.Generator) -> None:
         super().__init__()
-        self._eavesdropper_seats = settings.vehicles.eavesdroppers
+        self._made_for = settings
         low_level_size = raw_layout(settings).size - HIGH_LEVEL.size
         self.high = Perceptron(flat_size(settings), 2 * HIGH_LEVEL.size, generator)
         self.low = Perceptron(flat_size(settings) + HIGH_LEVEL.size, 2 * low_level_size, generator)
 
     def perceive(self, observation: Observation, scene: Scene, rngs: Sequence[np.random.Generator]) -> Tensor:
-        return flat_state(observation, scene, self._eavesdropper_seats)
+        return flat_state(observation, scene, self._made_for)
 
     def sample(self, seen: Tensor, generator: torch.Generator | None, settings: TwinSettings) -> tuple[Tensor, Tensor]:
         """Squashed outputs, and their joint log density [batch, 1]."""

@@ -16,6 +16,8 @@ PRESETS: dict[str, Tree] = {
         "channel": {"blockage": "direct"},
         "radio": {"bs_height_m": 0.0, "eavesdropper_side": "user"},
         "vehicles": {"height_m": 0.0},
+        "service": {"deadline_s": 0.0, "secure_only": False},
+        "reward": {"delivery": 0.0, "secrecy": 0.5, "delay": 0.3, "service": 2.0, "outage": 3.0},
     },
     "3gpp": {"channel": {"law": "umi"}, "surface": {"elements": 1024, "element": "cosine"}},
 }

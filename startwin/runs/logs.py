@@ -17,7 +17,7 @@ from startwin_core.storage import DRAFT, atomic_path, naming_failures, require_u
 from twin.environment import Step
 from twin.scene import Scene
 
-FORMAT = 1
+FORMAT = 2
 MAX_GIGABYTES = {".npz": 20, ".mat": 2}
 """For each kind of log. MATLAB reads no larger array from a file of version 5."""
 
@@ -43,6 +43,9 @@ def _arrays(step: Step) -> dict[str, Tensor]:
         "arrivals": step.arrivals,
         "rate_bps": service.rate_bps,
         "secrecy_bps": service.secrecy_bps,
+        "secret_packets": step.secret_packets,
+        "leaked_packets": step.leaked_packets,
+        "expired_packets": step.expired_packets,
         "energy_j": step.energy_j,
     }
 

@@ -7,8 +7,14 @@ _RENAMED_SINCE_1 = {"_descent.": "_optimiser.", ".luck_network.": ".control_vari
 
 
 def config_from_format_1(config: Tree) -> Tree:
-    """Its controllers counted time in slots, and its cars always obeyed the limits."""
-    return merge(config, {"episode": {"planning_s": config["episode"]["slot_s"]}, "vehicles": {"obey_limits": True}})
+    """Its controllers counted time in slots, its cars always obeyed the limits, and its packets never expired."""
+    added = {
+        "episode": {"planning_s": config["episode"]["slot_s"]},
+        "vehicles": {"obey_limits": True},
+        "service": {"deadline_s": 0.0},
+        "reward": {"delivery": 0.0},
+    }
+    return merge(config, added)
 
 
 def checkpoint_from_format_1(state: State) -> State:

@@ -9,10 +9,15 @@ import numpy as np
 import pytest
 
 from tests.release.scenarios import EPISODES, OPTIONS, SMALL
+from tests.twins import FIRST_URBAN
 
 STORED = Path(__file__).with_name("format1")
 EXPECTED = json.loads((STORED / "expected.json").read_text())
 PROBE = f"{Path(__file__).with_name('scenarios.py')}:Probe"
+
+
+def sets_of(settings):
+    return [f"--set={key}={json.dumps(value)}" for key, value in settings.items()]
 
 
 def result_of(cli, *arguments):
@@ -30,7 +35,7 @@ def flat(tree, prefix=""):
 
 @pytest.mark.parametrize("name", OPTIONS)
 def test_each_preset_and_option_gives_its_reference_log(cli, name):
-    sets = [f"--set={key}={json.dumps(value)}" for key, value in (SMALL | OPTIONS[name]).items()]
+    sets = sets_of(SMALL | FIRST_URBAN | OPTIONS[name])
     assert_same(result_of(cli, PROBE, *sets, "--log=log.npz"), EXPECTED["logs"][name])
     stored, log = np.load(STORED / f"logs/{name}.npz"), np.load("log.npz")
     for array in set(stored) - {"format", "config_json"}:
@@ -42,7 +47,7 @@ def test_each_preset_and_option_gives_its_reference_log(cli, name):
 
 @pytest.mark.parametrize("name", EXPECTED["sites"])
 def test_a_stored_site_gives_the_same_results(cli, name):
-    options = [f"--site={STORED / name}", "--set=episode.slots=4"]
+    options = [f"--site={STORED / name}", "--set=episode.slots=4", *sets_of(FIRST_URBAN)]
     assert_same(result_of(cli, "beams", *options), EXPECTED["sites"][name])
 
 

@@ -144,7 +144,7 @@ def test_a_bs_inside_a_building_is_refused_unless_it_is_on_the_roof(tmp_path):
 
 def test_a_seat_goes_inactive_then_to_another_car_with_an_empty_queue(tmp_path):
     site = Town().build(tmp_path, size=300)
-    steps = steps_of(NoSurface, {"site": str(site.folder), "radio.power_dbm": -30})
+    steps = steps_of(NoSurface, {"site": str(site.folder), "radio.power_dbm": -30, "service.deadline_s": 0})
     seated, queue = (
         np.stack([getter(step)[:, :6] for step in steps]) for getter in (lambda s: s.seated, lambda s: s.truth.queue)
     )

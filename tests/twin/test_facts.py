@@ -13,7 +13,7 @@ from scipy import stats
 from agents.classical.fixed import Beams, NoSurface, RandomPhase
 from bridge.episodes import episode_range
 from startwin.playing.world import open_world
-from tests.twins import Erratic, config_of, means_of, steps_of
+from tests.twins import FIRST_URBAN, Erratic, config_of, means_of, steps_of
 from twin.channel.fading import rician_amplitudes
 from twin.control.action import to_shares
 from twin.control.controller import evaluate
@@ -44,11 +44,11 @@ class Silent(NoSurface):
 
 
 def test_serving_nobody_gives_a_mean_delay_of_14_5():
-    assert means_of(Silent, episodes=128)["delay_slots"] == pytest.approx(14.5, abs=0.25)
+    assert means_of(Silent, FIRST_URBAN, episodes=128)["delay_slots"] == pytest.approx(14.5, abs=0.25)
 
 
 def test_unlimited_service_gives_a_mean_delay_of_0_967():
-    ample = {"service.packet_bits": 1, "radio.power_dbm": 80}
+    ample = FIRST_URBAN | {"service.packet_bits": 1, "radio.power_dbm": 80}
     assert means_of(Beams, ample, episodes=128)["delay_slots"] == pytest.approx(0.967, abs=0.015)
 
 
@@ -164,7 +164,7 @@ REFERENCE = {
 def test_fixed_controllers_match_the_reference_figures():
     """Those of a separate implementation: secrecy, delay, SOP and SSR."""
     for preset, rows in REFERENCE.items():
-        with open_world(config_of({"preset": preset})) as world:
+        with open_world(config_of({"preset": preset} | FIRST_URBAN)) as world:
             twin = world.pooled_twin("test", 0, 512)
         for controller, (secrecy, delay, sop, ssr) in zip((NoSurface, RandomPhase, Beams), rows, strict=True):
             metrics = evaluate(twin, controller(twin.scene), episode_range("test", 0, 0, 2048))

@@ -124,6 +124,7 @@ def test_what_is_hidden_cannot_change_an_action(name, knowledge):
     changes = {
         "preset": "3gpp",
         "surface.elements": 16,
+        "service.secure_only": False,  # Otherwise a queue would tell of its past secrecy rates.
         "radio": {"eavesdropper_knowledge": knowledge, "csi_error": 0.1},
     }
     config, episodes = config_of(changes), episode_range("test", 0, 0, 16)
@@ -193,7 +194,7 @@ def test_delay_percentiles_match_a_queue_of_single_packets(seed):
 
 
 def test_the_further_metrics_follow_their_definitions():
-    steps = steps_of(Beams, {"episode.slots": 300}, episodes=2)
+    steps = steps_of(Beams, {"episode.slots": 300, "service.deadline_s": 0}, episodes=2)
     metrics, rates = tally_of(steps), sum(step.service.rate_bps.double() for step in steps)
     secret_bits = sum(step.service.secrecy_bps.double().sum(dim=-1) for step in steps)
     shares = []
@@ -218,7 +219,7 @@ def test_a_controller_that_serves_nobody_has_long_delays_and_no_fairness():
         def act(self, observation):
             return replace(super().act(observation), power_w=0 * observation.queue)
 
-    metrics = tally_of(steps_of(Silent))
+    metrics = tally_of(steps_of(Silent, {"service.deadline_s": 0}))
     assert metrics["delay_p50_slots"].mean() == pytest.approx(15.5, abs=1)
     assert np.isnan(metrics["fairness"]).all()
     assert (metrics["surface_share"] == 0).all()

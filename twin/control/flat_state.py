@@ -28,13 +28,14 @@ def path_strength(cascaded: Tensor) -> Tensor:
 
 
 def flat_size(settings: TwinSettings) -> int:
-    return 10 * settings.vehicles.seats + 2 * settings.vehicles.users + 7
+    return 10 * settings.vehicles.seats + (2 + settings.deadline_slots) * settings.vehicles.users + 7
 
 
-def flat_state(observation: Observation, scene: Scene, eavesdropper_seats: int | None = None) -> Tensor:
+def flat_state(observation: Observation, scene: Scene, made_for: TwinSettings | None = None) -> Tensor:
     """[episodes, flat_size], each entry of order 1. Its channel features are gains, and the direct paths' phases.
 
-    A network made for `eavesdropper_seats` eavesdroppers sees that many: the strongest, or all and some empty seats.
+    A network that was `made_for` other settings sees their number of eavesdroppers, the strongest or all and some empty
+    seats, and their number of ages, the oldest.
     """
     settings, state, half_m = scene.settings, observation.state, scene.site.info.size_m / 2
     direction, beam_gain = state.direct.sgn(), (path_strength(state.cascaded) * settings.surface.elements).square()
@@ -51,6 +52,12 @@ def flat_state(observation: Observation, scene: Scene, eavesdropper_seats: int |
         delay_slots(state.queue, settings.service).log1p() / 2,
         observation.last_power_w / settings.radio.power_w,
     ]
+    eavesdropper_seats, ages = (made_for or settings).vehicles.eavesdroppers, (made_for or settings).deadline_slots
+    if ages:
+        by_age = state.queue[..., None][..., :0] if state.queue_by_age is None else state.queue_by_age
+        of_users += (
+            torch.nn.functional.pad(by_age, (ages - by_age.shape[-1], 0)) / settings.service.arrival_rate
+        ).unbind(-1)
     of_uav = [
         *(observation.uav_xyz_m[:, :2] / half_m - 1).unbind(dim=-1),
         log_feeder(squared_magnitude(observation.channels.feeder).mean(dim=-1)),
@@ -60,7 +67,7 @@ def flat_state(observation: Observation, scene: Scene, eavesdropper_seats: int |
         torch.full_like(observation.last_beta, 1 - observation.slot / settings.episode.slots),
     ]
     cars, users = torch.stack([state.active, *of_cars], dim=1) * state.active[:, None], settings.vehicles.users
-    if eavesdropper_seats is not None and eavesdropper_seats != settings.vehicles.eavesdroppers:
+    if eavesdropper_seats != settings.vehicles.eavesdroppers:
         eavesdroppers = torch.nn.functional.pad(cars[..., users:], (0, eavesdropper_seats))
         threat = eavesdroppers[:, 3:5].amax(dim=1, keepdim=True) + 100 * eavesdroppers[:, :1]
         cars = torch.cat(

@@ -35,13 +35,21 @@ class Observation:
     last_power_w: Tensor
     unseen_gain: Tensor | None = None
     """The mean power gain that the channels leave out, for cars known only by their position."""
+    queue_by_age: Tensor | None = None
+    """[episodes, users, ages], if there is a deadline: last slot's arrivals first, and those about to expire last."""
 
     @cached_property
     def state(self) -> SlotState:
         """The input of the slot model."""
         channels = self.channels
         return SlotState(
-            channels.direct, cascade(channels), self.reflect_side, self.active, self.queue, self.unseen_gain
+            channels.direct,
+            cascade(channels),
+            self.reflect_side,
+            self.active,
+            self.queue,
+            self.unseen_gain,
+            self.queue_by_age,
         )
 
     @property

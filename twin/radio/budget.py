@@ -29,6 +29,14 @@ class LinkBudget:
             beam_snr = beam_snr * torch.where(on_reflect_side(paths, surface), best[0] ** 2, best[1] ** 2)
         return cls(gain.direct * power, beam_snr)
 
+    def snr(self) -> Tensor:
+        """By both ways, as `beam_snr`."""
+        return self.direct_snr.unsqueeze(-2) + self.beam_snr
+
+    def nulled_snr(self, amplitude_share: float) -> Tensor:
+        """What is left of the direct path once a share of the beam's amplitude is set against it, as `beam_snr`."""
+        return self.direct_snr.sqrt().unsqueeze(-2).sub(self.beam_snr.sqrt(), alpha=amplitude_share).relu().square()
+
     def capacity_nats(self, beam_share: float = 1.0, boost: float = 1.0) -> Tensor:
         """Each car's, alone in the band, with a share of the beam's power and `boost` times the SNR: as `beam_snr`."""
         return (boost * self.direct_snr.unsqueeze(-2)).add(self.beam_snr, alpha=boost * beam_share).log1p()

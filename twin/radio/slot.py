@@ -28,6 +28,8 @@ class SlotState:
     """[episodes, users], at the slot's start."""
     unseen_gain: Tensor | None = None
     """The mean power gain of what the channels leave out, for cars known only by their position."""
+    queue_by_age: Tensor | None = None
+    """[episodes, users, ages], if there is a deadline."""
 
     @cached_property
     def active_users(self) -> Tensor:

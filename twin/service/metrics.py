@@ -14,10 +14,12 @@ from twin.radio.link import own_side
 from twin.radio.slot import lit_share
 from twin.scene import Scene
 from twin.service.packets import delay_percentiles
+from twin.service.queues import leaked_packets
 from twin.service.reward import score
 
 Metrics = dict[str, NDArray[np.float64]]
 """One value an episode for each metric. Those that average over users are NaN where no user was ever seated."""
+FATES = ("secure_delivery", "leaked_share", "expired_share")
 PERCENTILES = (50, 95, 99)
 SLOTS_AT_ONCE = 256
 
@@ -36,7 +38,7 @@ class Tally:
         of_users = (service.rate_bps, service.leak_bps, truth.queue, step.arrivals, service.backlog, action.power_w)
         of_cars = (truth.active, truth.reflect_side, truth.channels.direct, step.reflected)
         of_moves = (truth.vehicle_xyz_m, truth.last_vehicle_xyz_m, truth.was_active)
-        self._pending.append((*of_users, *of_cars, *of_moves, action.beta, step.energy_j))
+        self._pending.append((*of_users, *of_cars, *of_moves, action.beta, step.energy_j, step.expired_packets))
         self.slots += 1
         if len(self._pending) == SLOTS_AT_ONCE:
             self._fold()
@@ -45,7 +47,7 @@ class Tally:
         settings, users = self._scene.settings, self._scene.settings.vehicles.users
         stacked = map(torch.stack, zip(*self._pending, strict=True))
         rate, leak, queue, arrivals, backlog, power_w, seated, side, direct, reflected, *rest = stacked
-        xyz_m, last_xyz_m, was_seated, beta, energy_j = rest
+        xyz_m, last_xyz_m, was_seated, beta, energy_j, expired = rest
         stayed = seated & was_seated
         active = seated[..., :users]
         scores = score(rate, leak, queue, active, energy_j, settings)
@@ -61,6 +63,9 @@ class Tally:
             "transmit_j": power_w * settings.episode.slot_s,
             "queued": queue,
             "left": backlog + arrivals,
+            "secret": scores.secret_packets,
+            "leaked": leaked_packets(queue, rate, scores.secret_packets, settings),
+            "expired": expired,
         }
         terms = {name: values * active for name, values in of_users.items()}
         terms |= {"energy_j": energy_j, "reward": self._scene.reward(scores, settings), "seats": seated.sum(dim=-1)}
@@ -68,7 +73,7 @@ class Tally:
         for name, values in terms.items():
             self._sums[name] = self._sums.get(name, 0) + values.sum(dim=0, dtype=torch.float64)
         self._queues.append(torch.stack([arrivals, backlog]))
-        self._pending = []
+        self._last_expired, self._pending = expired[-1], []
 
     def means(self) -> Metrics:
         """The metrics that take no longer to find as the episode goes on."""
@@ -77,13 +82,21 @@ class Tally:
         settings, sums = self._scene.settings, {name: value.numpy(force=True) for name, value in self._sums.items()}
         total = {name: values.sum(axis=-1) if values.ndim > 1 else values for name, values in sums.items()}
         final = self._queues[-1][:, -1].sum(dim=(0, -1), dtype=torch.float64).numpy(force=True)
+        # At a deadline packets leave their queue. Without one, those that count as expired are the final backlog.
+        timed_out = total["expired"] if settings.deadline_slots else 0
+        final -= self._last_expired.sum(dim=-1).numpy(force=True) if settings.deadline_slots else 0
+        fates = np.stack([sums[name] for name in ("secret", "leaked", "expired")])
         rates = sums["rate"] / sums["seated"].clip(min=1)
         secret_bits = total["secrecy_mbps"] * 1e6 * settings.episode.slot_s
+        mbps_a_packet = settings.service.packet_bits / settings.episode.slot_s / 1e6
         with np.errstate(invalid="ignore"):
             return {
+                **dict(zip(FATES, fates.sum(axis=-1) / fates.sum(axis=(0, -1)), strict=True)),
+                "worst_user_delivery": np.fmin.reduce(fates[0] / fates.sum(axis=0), axis=-1),
+                "secure_goodput_mbps": total["secret"] / total["seated"] * mbps_a_packet,
                 **{name: total[name] / total["seated"] for name in ("secrecy_mbps", "delay_slots", "sop", "ssr")},
                 "energy_j": total["energy_j"],
-                "dropped_packets": (total["left"] - total["queued"] - final).round(3) + 0.0,
+                "dropped_packets": (total["left"] - total["queued"] - timed_out - final).round(3) + 0.0,
                 "reward": total["reward"] / self.slots,
                 "final_backlog_packets": final,
                 "fairness": rates.sum(axis=-1) ** 2 / ((sums["seated"] > 0).sum(axis=-1) * (rates**2).sum(axis=-1)),

@@ -10,7 +10,7 @@ WHOLE = 1e-3
 def delay_percentiles(arrivals: Tensor, backlog: Tensor, percentiles: tuple[int, ...]) -> Tensor:
     """Slots from a packet's arrival to the slot that finishes it, so at least 1. NaN where no packet arrived.
 
-    A packet that is dropped, or still waits at the end, counts as if it were sent in the next slot.
+    A packet that expires, is dropped, or still waits at the end, counts as if it were sent in the next slot.
     Shapes: [episodes, users, slots] twice -> [percentiles, episodes].
     """
     slots = arrivals.shape[-1]

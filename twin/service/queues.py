@@ -1,13 +1,40 @@
-"""Packet queues and their delay (eqs. 32-34). Arrivals (eq. 31) are drawn in `twin.draws`."""
+"""Packet queues, their deadlines and their delay (eqs. 32-34). Arrivals (eq. 31) are drawn in `twin.draws`.
 
+Queues are fluid, and are served oldest first. An axis of ages starts with the packets that arrived in the last slot,
+and ends with those that are in the last slot of their deadline.
+"""
+
+import torch
 from torch import Tensor
 
 from twin.settings import ServiceSettings, TwinSettings
 
 
 def backlog(queue: Tensor, rate_bps: Tensor, slot_s: float, service: ServiceSettings) -> Tensor:
-    """Packets left after a slot's service and before its arrivals (eqs. 32-33)."""
+    """Packets left after a slot's service, before any expire and before its arrivals (eqs. 32-33)."""
     return queue.sub(rate_bps, alpha=slot_s / service.packet_bits).relu()
+
+
+def secret_packets(queue: Tensor, secrecy_bps: Tensor, settings: TwinSettings) -> Tensor:
+    """The part of what a slot sends that no eavesdropper decodes."""
+    return torch.minimum(queue, secrecy_bps * (settings.episode.slot_s / settings.service.packet_bits))
+
+
+def leaked_packets(queue: Tensor, rate_bps: Tensor, secret: Tensor, settings: TwinSettings) -> Tensor:
+    if settings.service.secure_only:
+        return torch.zeros_like(secret)
+    return (torch.minimum(queue, rate_bps * (settings.episode.slot_s / settings.service.packet_bits)) - secret).relu()
+
+
+def backlog_by_age(queue_by_age: Tensor, backlog: Tensor) -> Tensor:
+    """What is left is the youngest. Shapes: [..., users, ages] and [..., users] -> the former."""
+    younger = queue_by_age.cumsum(dim=-1) - queue_by_age
+    return (backlog.unsqueeze(-1) - younger).relu().minimum(queue_by_age)
+
+
+def oldest_thirds(queue_by_age: Tensor) -> Tensor:
+    """The packets in the last third of their deadline, and in the last two: [..., users, ages] -> [2, ..., users]."""
+    return torch.stack([queue_by_age[..., queue_by_age.shape[-1] * thirds // 3 :].sum(dim=-1) for thirds in (2, 1)])
 
 
 def delay_slots(queue: Tensor, service: ServiceSettings) -> Tensor:

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from startwin_core.tensors import tensor_record
 from twin.radio.rates import secrecy_rate_bps
-from twin.service.queues import delay_slots
+from twin.service.queues import delay_slots, secret_packets
 from twin.settings import TwinSettings
 
 Indicator = Callable[[Tensor, float], Tensor]
@@ -27,6 +27,8 @@ class Scores:
     """1 where the secrecy rate is under R_th."""
     energy_j: Tensor | float
     """[...]: of the UAV's move."""
+    secret_packets: Tensor
+    """Sent in this slot, unheard and within their deadline."""
 
     def mean(self, values: Tensor) -> Tensor:
         """Over the active users, whatever an empty seat holds: [..., users] -> [...]."""
@@ -50,25 +52,36 @@ def score(
     indicator: Indicator = reaches,
 ) -> Scores:
     """A learner may smooth the `indicator`."""
-    needs = settings.service
+    needs, secrecy_bps = settings.service, secrecy_rate_bps(rate_bps, leak_bps)
     return Scores(
         active=active,
         rate_bps=rate_bps,
-        secrecy_mbps=secrecy_rate_bps(rate_bps, leak_bps) / 1e6,
+        secrecy_mbps=secrecy_bps / 1e6,
         delay_slots=delay_slots(queue, needs),
         served=indicator(rate_bps, needs.min_rate_mbps * 1e6),
         outage=1 - indicator(rate_bps - leak_bps, needs.min_secrecy_mbps * 1e6),
         energy_j=energy_j,
+        secret_packets=secret_packets(queue, secrecy_bps, settings),
     )
 
 
 def user_rewards(scores: Scores, settings: TwinSettings) -> Tensor:
-    """Each user's part of eq. 46: [..., users]."""
+    """Each user's part of the reward: [..., users]."""
     weights = settings.reward
-    gains = (weights.secrecy * scores.secrecy_mbps).add(scores.served, alpha=weights.service)
-    return gains.sub(scores.delay_slots, alpha=weights.delay).sub(scores.outage, alpha=weights.outage)
+    terms = (
+        (scores.secret_packets, weights.delivery / settings.service.arrival_rate),
+        (scores.secrecy_mbps, weights.secrecy),
+        (scores.served, weights.service),
+        (scores.delay_slots, -weights.delay),
+        (scores.outage, -weights.outage),
+    )
+    (values, weight), *others = [(values, weight) for values, weight in terms if weight] or terms[:1]
+    total = weight * values
+    for values, weight in others:
+        total = total.add(values, alpha=weight)
+    return total
 
 
 def paper_reward(scores: Scores, settings: TwinSettings) -> Tensor:
-    """Eq. 46, with the share of users in secrecy outage as its Phi."""
+    """Eq. 46, with the share of users in secrecy outage as its Phi, and a term for the packets delivered in secret."""
     return scores.mean(user_rewards(scores, settings)) - settings.reward.energy * scores.energy_j
