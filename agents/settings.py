@@ -4,14 +4,14 @@ from pydantic import Field
 
 from startwin_core.schema import Schema
 
-RECORDED_EPISODES, LIVE_EPISODES = 1920, 120
+RECORDED_EPISODES, DELIVERY_EPISODES, LIVE_EPISODES = 1920, 3840, 120
 
 
 class LearnerSettings(Schema):
     episodes: int | None = Field(None, ge=1, le=10_000_000)
-    """Training episodes: the interaction budget. By default 1,920 recorded ones, or 120 live ones."""
+    """Training episodes: the interaction budget. By default 1,920 recorded ones, 3,840 with `delivery`, or 120 live ones."""
     updates: int = Field(3600, ge=1, le=100_000_000)
-    """Gradient updates, spread evenly over the episodes."""
+    """Gradient updates, spread evenly over the episodes. The default is 3,600, or 6,000 with `delivery`."""
     warm_up_slots: int = Field(0, ge=0)
     """Slots played before the first update."""
     side_by_side: int = Field(32, ge=1, le=4096)
@@ -22,6 +22,8 @@ class LearnerSettings(Schema):
     """Size of the replay buffer, which also stays under 0.6 GB."""
     width: int = Field(64, ge=8, le=1024)
     """Width of the networks. HC-SAC's high-level actor and critics are half as wide."""
+    delivery: bool = True
+    """Whether the networks are those for secure delivery. By default they are wherever it is rewarded."""
     learning_rate: float = Field(5e-3, gt=0, le=1)
     """Adam's peak rate; it falls along a cosine."""
     discount: float = Field(0.97, ge=0, lt=1)
@@ -44,7 +46,9 @@ class LearnerSettings(Schema):
     """Validations in a training, evenly spaced."""
 
     def episode_budget(self, lockstep: bool) -> int:
-        return self.episodes or (LIVE_EPISODES if lockstep else RECORDED_EPISODES)
+        return self.episodes or (
+            LIVE_EPISODES if lockstep else DELIVERY_EPISODES if self.delivery else RECORDED_EPISODES
+        )
 
 
 class OptimiserSettings(Schema):
@@ -54,6 +58,10 @@ class OptimiserSettings(Schema):
     """Adam's rate in those steps, and in those of `--refine`."""
     drift_weight: float = Field(0.25, ge=0)
     """`lyapunov`'s drift term: the further slots that a backlog should last, for each slot of delay that it holds."""
+    starts: int = Field(5, ge=1, le=32)
+    """The least number of starts that are refined side by side. The default is 1 where delivery is not rewarded."""
+    later_chance: float = Field(0.85, ge=0, le=1)
+    """Under a deadline: the chance assumed that a packet with plenty of time left is delivered later, if not now."""
     max_price: float = Field(20.0, ge=0)
     """Bound on each virtual queue, in the units of the multipliers. 0 switches the limits off."""
     calibration_episodes: int = Field(256, ge=1, le=100_000)

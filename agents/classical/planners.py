@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import torch
 
-from agents.classical.fixed import Beams
+from agents.classical.fixed import Beams, NoSurface
 from agents.classical.flight_plan import FlightPlan
 from twin.control.action import Action
 from twin.control.beam_action import picked
@@ -26,6 +26,18 @@ class FlyingBeams(Beams):
         return replace(super().act(observation), move_m=self._plan.move_m(observation))
 
 
+class CirclingWithoutSurface(NoSurface):
+    """Refined each slot, this is `lyapunov-no-surface`. Its place cannot matter, so it only saves energy."""
+
+    def __init__(self, scene: Scene) -> None:
+        super().__init__(scene)
+        self._thrifty_m, self._middle_m = FlightPlan(scene).thrifty_m, scene.site.info.size_m / 2
+
+    def act(self, observation: Observation) -> Action:
+        east = torch.where(observation.uav_xyz_m[:, 0] > self._middle_m, -self._thrifty_m, self._thrifty_m)
+        return replace(super().act(observation), move_m=torch.stack([east, torch.zeros_like(east)], dim=-1))
+
+
 class MaxWeight(Controller):
     """All the power and the whole surface go to the user with the best queue-weighted secure rate."""
 
@@ -41,7 +53,10 @@ class MaxWeight(Controller):
         shares = torch.eye(users, device=beta.device)[:, None].expand(-1, len(state.queue), -1)
         rates = receive(state, beta, phases, settings).rates_bps(shares, settings.radio)
         rate, leak = (values.diagonal(dim1=0, dim2=2) for values in rates)
+        secure_bps = secrecy_rate_bps(rate, leak)
+        if self.scene.goal.packet_price and not self.scene.goal.secrecy_price:  # Only the part that carries data pays.
+            secure_bps = secure_bps.minimum(state.queue * (settings.service.packet_bits / settings.episode.slot_s))
         # The plain rate decides where nobody can be secure.
-        weight = (state.queue + settings.service.arrival_rate) * (secrecy_rate_bps(rate, leak) + 1e-6 * rate)
+        weight = (state.queue + settings.service.arrival_rate) * (secure_bps + 1e-6 * rate)
         trials = Action(self._plan.move_m(observation), beta, phases, settings.radio.power_w * shares)
         return picked(trials, weight.masked_fill(~state.active_users, -1).argmax(dim=-1))

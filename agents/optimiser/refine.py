@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,16 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.optim.adam import adam
 
-from agents.optimiser.objective import Objective, drift
+from agents.optimiser.backlog import drift, later_chances
+from agents.optimiser.objective import Objective
 from agents.optimiser.smoothing import smooth_indicator
+from agents.optimiser.starts import further_starts
 from agents.policy import PolicyController, Proposals
 from agents.settings import OptimiserSettings
 from agents.training.multipliers import relative_errors
 from bridge.episodes import Episode
 from startwin_core.layout import Layout
+from startwin_core.tensors import map_tensors
 from twin.control.action import POWER_RANGE_DB, Action, checked, make_feasible
 from twin.control.beam_action import picked
 from twin.control.controller import Controller, evaluate
@@ -36,6 +40,8 @@ ADAM: dict[str, Any] = {
     "fused": True,
 }
 LEAST_SHARE = 2e-3
+LATER_PACE = 1.1
+"""How fast a packet's later chance grows with its time left. Slower tells the ages apart more."""
 CALIBRATION_ROUNDS, CALIBRATION_STEPS, QUEUE_GAIN, CLOSE_ENOUGH = 7, 10, 120.0, 0.0015
 Errors = NDArray[np.float64]
 
@@ -55,7 +61,7 @@ def refine(starts: Action, objective: Objective, steps: int, step_size: float) -
         shares = torch.stack([shares, level * objective.best_shares(reception.at_level(level))])
     else:
         shares = torch.stack([shares, objective.best_shares(reception)])
-    values, which = objective.user_values(reception, shares).sum(dim=-1).max(dim=0)
+    values, which = objective.value(reception, shares).max(dim=0)
     power_w = full_w * torch.where(which[..., None] > 0, shares[1], shares[0])
     return picked(Action(starts.move_m, beta, phases, power_w), values.argmax(dim=0))
 
@@ -89,7 +95,7 @@ def _climb(starts: Action, objective: Objective, steps: int, step_size: float) -
         with torch.enable_grad():
             beta, phases, shares = unpack(point.requires_grad_())
             reception = receive(state, beta, phases, settings)
-            values = objective.user_values(reception, shares, smooth_indicator(SHARPENING**progress))
+            values = objective.value(reception, shares, smooth_indicator(SHARPENING**progress))
             (slope,) = torch.autograd.grad(values.sum(), point)
         rate = step_size * (0.5 + 0.5 * math.cos(math.pi * progress))
         adam([point := point.detach()], [slope], *moments, lr=rate, **ADAM)
@@ -116,11 +122,21 @@ class Refined(Controller):
         else:
             action = checked(inner.act(observation), state.active_users, settings)
             proposals = Proposals.only(make_feasible(action, state.active_users, settings))
-        slots_left = settings.episode.slots - 1 - observation.slot
-        waiting = proposals.waiting or drift(state, slots_left, optimiser.drift_weight, settings)
-        return refine(
-            proposals.starts, Objective(state, self.prices, waiting, settings), self._steps, optimiser.step_size
-        )
+        objective, starts = self._objective(observation, proposals), proposals.starts
+        if (missing := optimiser.starts - len(starts.beta)) > 0:
+            more = further_starts(picked(starts, torch.zeros_like(observation.last_beta).long()), objective, missing)
+            starts = replace(map_tensors(lambda *parts: torch.cat(parts), starts, more), move_m=starts.move_m)
+        return refine(starts, objective, self._steps, optimiser.step_size)
+
+    def _objective(self, observation: Observation, proposals: Proposals) -> Objective:
+        """With the controller's own forecasts where it has any."""
+        state, settings, optimiser = observation.state, self.settings, self._optimiser
+        slots_left, chances = settings.episode.slots - 1 - observation.slot, proposals.later_chances
+        future_delay = proposals.future_delay or drift(state, slots_left, optimiser.drift_weight, settings)
+        if chances is None and settings.deadline_slots:
+            ceiling, pace = (torch.full_like(state.queue, each) for each in (optimiser.later_chance, LATER_PACE))
+            chances = later_chances(ceiling, pace, torch.full_like(observation.last_beta, slots_left > 0), settings)
+        return Objective(state, self.prices, future_delay, self.scene.goal, chances)
 
     def calibrate(self, twin: Twin, episodes: Sequence[Episode]) -> None:
         """Set the prices of delay and outage by running a virtual queue for each over validation episodes.
