@@ -9,12 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from agents.optimiser.objective import FutureDelay
+from agents.optimiser.backlog import FutureDelay
 from bridge.episodes import Episode
 from startwin_core.tensors import map_tensors, tensor_record
 from twin.control.action import Action
 from twin.control.controller import Controller
 from twin.control.observation import Observation
+from twin.geometry.uav import limit_move
 from twin.scene import Scene
 from twin.settings import TwinSettings
 
@@ -27,8 +28,9 @@ class Proposals:
 
     starts: Action
     """All but the move has a first axis of alternatives."""
-    waiting: FutureDelay | None = None
-    """What it has learned of the cost of a backlog."""
+    future_delay: FutureDelay | None = None
+    later_chances: Tensor | None = None
+    """What it has learned of where a backlog leads."""
 
     @classmethod
     def only(cls, action: Action) -> Self:
@@ -67,10 +69,15 @@ class PolicyController(Controller):
         return self.policy.perceive(observation, self.scene, self._rngs)
 
     def act(self, observation: Observation) -> Action:
-        return self._infer(self.policy.act, observation)
+        return self._within_speed(self._infer(self.policy.act, observation))
 
     def propose(self, observation: Observation) -> Proposals:
-        return self._infer(self.policy.propose, observation)
+        proposals = self._infer(self.policy.propose, observation)
+        return replace(proposals, starts=self._within_speed(proposals.starts))
+
+    def _within_speed(self, action: Action) -> Action:
+        """That of its own scene, which may be below the twin's."""
+        return replace(action, move_m=limit_move(action.move_m, self.settings.max_move_m))
 
     def _infer(self, decide: Callable[[Any, TwinSettings], Answer], observation: Observation) -> Answer:
         """Inference mode is quicker, but its tensors cannot enter a gradient. So none of them may be left behind."""

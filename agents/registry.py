@@ -17,6 +17,8 @@ class Scheme:
     """The learner's settings that it does not read."""
     options: dict[str, Any] = field(default_factory=dict)
     """Further arguments of its policy."""
+    lacks: str = ""
+    """The priors of `hcsac` that it does not have, beyond what its name says. Tables print this in its rows."""
     fixed_size: bool = False
     """Whether its networks serve only the numbers of users and elements of one scenario."""
 
@@ -33,17 +35,29 @@ class Classical:
     address: str
     optimised: bool = False
     """Whether each of its actions is refined for `optimiser.steps`."""
+    most_steps: int | None = None
+    """Beyond which further steps change nothing."""
 
 
-CLASSICAL = {
+@dataclass(frozen=True)
+class Untrained:
+    """A scheme's policy as its training would begin: its priors, and its use of the slot model."""
+
+    scheme: str
+    optimised, most_steps = False, None
+
+
+CLASSICAL: dict[str, Classical | Untrained] = {
     "no-surface": Classical("agents.classical.fixed:NoSurface"),
     "random-phase": Classical("agents.classical.fixed:RandomPhase"),
     "beams": Classical("agents.classical.fixed:Beams"),
     "max-weight": Classical("agents.classical.planners:MaxWeight"),
     "lyapunov": Classical("agents.classical.planners:FlyingBeams", optimised=True),
+    "lyapunov-no-surface": Classical("agents.classical.planners:CirclingWithoutSurface", optimised=True, most_steps=5),
+    "hcsac-untrained": Untrained("hcsac"),
 }
-BASELINES = ("beams", "random-phase", "no-surface")
-"""Those that reports set beside a run."""
+BASELINES = ("hcsac-untrained", "lyapunov-no-surface", "beams", "random-phase", "no-surface")
+"""Those that reports set beside a run. The first two show what training and the surface add."""
 
 _TABLE_4 = {
     "episodes": 420,
@@ -57,30 +71,44 @@ _TABLE_4 = {
     "target_rate": 0.005,
     "validation_episodes": 24,
     "validations": 42,
+    "delivery": False,
 }
 _UNCONSTRAINED = {"max_multiplier": 0}
 _RIVAL = {**_UNCONSTRAINED, "target_rate": 0.03}
 _ENTROPIES = ("high_entropy", "low_entropy")
+_MODEL_FREE = "no slot model"
 SCHEMES = {
     "hcsac": Scheme("hierarchical_policy", "hcsac"),
-    "sac": Scheme("flat_policy", "sac", {**_RIVAL, "discount": 0.8, "low_entropy": -1.0}),
+    "sac": Scheme("flat_policy", "sac", {**_RIVAL, "discount": 0.8, "low_entropy": -1.0}, lacks=_MODEL_FREE),
     "ppo": Scheme(
         "flat_policy",
         "ppo",
         {**_RIVAL, "discount": 0.6, "learning_rate": 5e-4},
         unused=(*_ENTROPIES, "exploration", "target_rate", "replay_slots"),
+        lacks=_MODEL_FREE,
     ),
-    "ddpg": Scheme("flat_policy", "ddpg", {**_RIVAL, "discount": 0.8}, unused=_ENTROPIES),
+    "ddpg": Scheme("flat_policy", "ddpg", {**_RIVAL, "discount": 0.8}, unused=_ENTROPIES, lacks=_MODEL_FREE),
     "hcsac-paper": Scheme(
-        "raw_policy", "paper_hcsac", _UNCONSTRAINED | _TABLE_4, (*_ENTROPIES, "exploration", "width"), fixed_size=True
+        "raw_policy",
+        "paper_hcsac",
+        _UNCONSTRAINED | _TABLE_4,
+        (*_ENTROPIES, "exploration", "width", "delivery"),
+        lacks="no priors",
+        fixed_size=True,
     ),
-    "hcsac-flat": Scheme("flat_policy", "hcsac"),
+    "hcsac-flat": Scheme("flat_policy", "hcsac", lacks="no search over options"),
     "hcsac-unconstrained": Scheme("hierarchical_policy", "hcsac", _UNCONSTRAINED),
     "hcsac-fixed-path": Scheme("hierarchical_policy", "hcsac", options={"frozen": "path"}),
     "hcsac-fixed-split": Scheme("hierarchical_policy", "hcsac", options={"frozen": "split"}),
     "hcsac-random-phase": Scheme("hierarchical_policy", "hcsac", options={"frozen": "phases"}),
     "hcsac-no-surface": Scheme("hierarchical_policy", "hcsac", options={"frozen": "surface"}),
 }
+
+
+def labelled(name: str) -> str:
+    """A scheme's name for a table's row, with any priors of `hcsac` that it lacks."""
+    scheme = SCHEMES.get(name.partition("+")[0].strip())
+    return f"{name} ({scheme.lacks})" if scheme and scheme.lacks else name
 
 
 def idle_learner_settings(scheme: str, lockstep: bool) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""Making the policies and the learners that `agents.registry` names."""
+"""Making the controllers, policies and learners that `agents.registry` names."""
 
 from pkgutil import resolve_name
 from typing import Any
@@ -6,10 +6,11 @@ from typing import Any
 import torch
 
 from agents.hcsac.actors import HierarchicalPolicy
+from agents.hcsac.delivery import DeliveryPolicy
 from agents.hcsac.learner import HcSac
 from agents.networks.flat import FlatPolicy
-from agents.policy import Policy
-from agents.registry import SCHEMES
+from agents.policy import Policy, PolicyController
+from agents.registry import CLASSICAL, SCHEMES, Untrained
 from agents.rivals.critics import ActionCritics
 from agents.rivals.ddpg import Ddpg
 from agents.rivals.paper import PaperHcSac, RawCritics, RawPolicy
@@ -17,6 +18,8 @@ from agents.rivals.ppo import Ppo
 from agents.rivals.sac import Sac
 from agents.settings import LearnerSettings
 from agents.training.learner import Learner, Setup
+from twin.control.controller import Controller
+from twin.scene import Scene
 from twin.settings import TwinSettings
 
 
@@ -30,6 +33,13 @@ def make_learner(scheme: str, setup: Setup) -> Learner:
     return _function(SCHEMES[scheme].learner)(policy, setup, torch.Generator().manual_seed(setup.seed + 3))
 
 
+def make_classical(name: str, scene: Scene, learner: LearnerSettings, seed: int) -> Controller:
+    """Before any refining."""
+    if isinstance(entry := CLASSICAL[name], Untrained):
+        return PolicyController(scene, make_policy(entry.scheme, scene.settings, learner, seed).to(scene.device))
+    return resolve_name(entry.address)(scene)
+
+
 def _function(name: str) -> Any:
     return resolve_name(name if ":" in name else f"{__name__}:{name}")
 
@@ -37,11 +47,11 @@ def _function(name: str) -> Any:
 def hierarchical_policy(
     settings: TwinSettings, learner: LearnerSettings, generator: torch.Generator, **options: Any
 ) -> Policy:
-    return HierarchicalPolicy(learner.width, generator, **options)
+    return (DeliveryPolicy if learner.delivery else HierarchicalPolicy)(learner.width, generator, **options)
 
 
 def flat_policy(settings: TwinSettings, learner: LearnerSettings, generator: torch.Generator) -> Policy:
-    return FlatPolicy(learner.width, generator)
+    return FlatPolicy(learner.width, generator, learner.delivery)
 
 
 def raw_policy(settings: TwinSettings, learner: LearnerSettings, generator: torch.Generator) -> Policy:
@@ -53,11 +63,11 @@ def hcsac(policy: Any, setup: Setup, generator: torch.Generator) -> Learner:
 
 
 def sac(policy: FlatPolicy, setup: Setup, generator: torch.Generator) -> Learner:
-    return Sac(policy, ActionCritics(setup.learner.width, 2, generator), setup)
+    return Sac(policy, ActionCritics(policy.inputs.size, setup.learner.width, 2, generator), setup)
 
 
 def ddpg(policy: FlatPolicy, setup: Setup, generator: torch.Generator) -> Learner:
-    return Ddpg(policy, ActionCritics(setup.learner.width, 1, generator), setup)
+    return Ddpg(policy, ActionCritics(policy.inputs.size, setup.learner.width, 1, generator), setup)
 
 
 def ppo(policy: FlatPolicy, setup: Setup, generator: torch.Generator) -> Learner:

@@ -21,7 +21,8 @@ from agents.networks.actors import (
 from agents.networks.features import INPUTS, RESULT_FEATURES, Features, result_features
 from agents.networks.gaussian import Gaussian
 from agents.networks.layers import CarNetwork
-from agents.optimiser.objective import FORECAST_TERMS, DelayForecast, Objective
+from agents.optimiser.backlog import FORECAST_TERMS, DelayForecast
+from agents.optimiser.objective import Objective
 from agents.policy import Proposals
 from startwin_core.layout import Layout
 from startwin_core.tensors import constant, map_tensors, mean_over_active
@@ -61,7 +62,32 @@ class _Options(NamedTuple):
     low_log_probs: dict[str, Tensor]
 
 
-class HierarchicalPolicy(BeamPolicy):
+class HighLevel(BeamPolicy):
+    """The high-level actor, which gives the move and beta."""
+
+    def __init__(self, width: int, generator: torch.Generator, frozen: Frozen | None, delivery: bool) -> None:
+        super().__init__(delivery)
+        self.frozen = frozen
+        self.high = CarNetwork(self.inputs.size, width // 2, 1, HIGH_HEADS.size, generator)
+
+    def perceive(self, observation: Observation, scene: Scene, rngs: Sequence[np.random.Generator]) -> Features:
+        features = super().perceive(observation, scene, rngs)
+        return replace(features, given_phases=random_phases(rngs, scene)) if self.frozen == "phases" else features
+
+    def high_level(
+        self, features: Features, generator: torch.Generator | None, settings: TwinSettings
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The move, beta, and their outputs' log densities."""
+        outputs = self.high(features.inputs, features.groups)[0][0]
+        squashed, log_probs = high_level_gaussian(outputs, features, settings).squashed(generator)
+        parts = HIGH_LEVEL.split(squashed)
+        move_m, beta = to_move_m(parts["move"], settings), to_beta(parts["beta"])
+        if self.frozen == "path":
+            move_m = constant((FIXED_PATH_MPS * settings.episode.slot_s, 0.0), beta.device).expand_as(move_m)
+        return move_m, torch.full_like(beta, 0.5) if self.frozen == "split" else beta, log_probs
+
+
+class HierarchicalPolicy(HighLevel):
     """The high-level actor gives the move and beta, and the low-level actor two options and the choice between them.
 
     In the shared option it weights the beams, sees what they would deliver, and shares out the power. The single-user
@@ -69,15 +95,9 @@ class HierarchicalPolicy(BeamPolicy):
     """
 
     def __init__(self, width: int, generator: torch.Generator, frozen: Frozen | None = None) -> None:
-        super().__init__()
-        self.frozen = frozen
-        self.high = CarNetwork(INPUTS.size, width // 2, 1, HIGH_HEADS.size, generator)
+        super().__init__(width, generator, frozen, delivery=False)
         self.low_beams = CarNetwork(INPUTS.size + 1, width, 2, BEAM_HEADS.size, generator)
         self.low_power = CarNetwork(width + RESULT_FEATURES.size, width, 1, POWER_HEADS.size, generator)
-
-    def perceive(self, observation: Observation, scene: Scene, rngs: Sequence[np.random.Generator]) -> Features:
-        features = super().perceive(observation, scene, rngs)
-        return replace(features, given_phases=random_phases(rngs, scene)) if self.frozen == "phases" else features
 
     def propose(self, seen: Features, settings: TwinSettings) -> Proposals:
         """Both options, and the shared one again at equal powers, from where a user that got none can be reached."""
@@ -98,11 +118,17 @@ class HierarchicalPolicy(BeamPolicy):
         low_log_probs = layout.join(options.low_log_probs | {"single_user": log_prob})
         low_log_prob = mean_over_active(low_log_probs, low_level_mask(features, layout))
         log_probs = torch.stack([options.high_log_probs.mean(dim=-1), low_log_prob], dim=-1)
-        return Decision(Choice(options.actions, single_user), log_probs, options.reception, options.forecast)
+        return Decision(
+            options.actions,
+            Choice(options.actions, single_user).probabilities,
+            log_probs,
+            options.reception,
+            options.forecast,
+        )
 
     def _options(self, features: Features, generator: torch.Generator | None, settings: TwinSettings) -> _Options:
         state, groups, users = features.state, features.groups, settings.vehicles.users
-        move_m, beta, high_log_probs = self._high_level(features, generator, settings)
+        move_m, beta, high_log_probs = self.high_level(features, generator, settings)
 
         # The beams, given each car's share of the surface.
         own_share = groups.sides @ torch.stack([beta, 1 - beta], dim=-1)[..., None]
@@ -110,7 +136,7 @@ class HierarchicalPolicy(BeamPolicy):
         heads = BEAM_HEADS.split(outputs[0])
         weights, beam_log_probs = Gaussian(heads["beams"], heads["beams_spread"]).squashed(generator)
         forecast = DelayForecast.of(heads["forecast"][:, :users], features.not_done, settings)
-        objective = Objective(state, self.multipliers, map_tensors(Tensor.detach, forecast), settings)
+        objective = Objective(state, self.multipliers, map_tensors(Tensor.detach, forecast), features.goal.built_in)
         chosen = self._single_user(features, objective)
         beta, phases = self._surfaces(features, beta, weights, chosen, heads["single_user_pull"].tanh(), settings)
         reception = receive(state, beta, phases, settings)
@@ -134,18 +160,6 @@ class HierarchicalPolicy(BeamPolicy):
             high_log_probs=high_log_probs,
             low_log_probs={"beams": beam_log_probs, "logits": logit_log_probs, "level": level_log_probs[0]},
         )
-
-    def _high_level(
-        self, features: Features, generator: torch.Generator | None, settings: TwinSettings
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """The move, beta, and their outputs' log densities."""
-        outputs = self.high(features.inputs, features.groups)[0][0]
-        squashed, log_probs = high_level_gaussian(outputs, features, settings).squashed(generator)
-        parts = HIGH_LEVEL.split(squashed)
-        move_m, beta = to_move_m(parts["move"], settings), to_beta(parts["beta"])
-        if self.frozen == "path":
-            move_m = constant((FIXED_PATH_MPS * settings.episode.slot_s, 0.0), beta.device).expand_as(move_m)
-        return move_m, torch.full_like(beta, 0.5) if self.frozen == "split" else beta, log_probs
 
     @torch.no_grad()
     def _single_user(self, features: Features, objective: Objective) -> Tensor:

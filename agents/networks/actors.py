@@ -3,26 +3,28 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from agents.networks.features import Features, features_of
+from agents.classical.flight_plan import FlightPlan
+from agents.networks.features import DELIVERY_INPUTS, INPUTS, Features, features_of
 from agents.networks.gaussian import Gaussian
 from agents.networks.places import PLACE_FEATURES, PROBES
-from agents.optimiser.objective import DelayForecast
+from agents.optimiser.backlog import DelayForecast
 from agents.policy import Policy
 from startwin_core.layout import Layout
 from startwin_core.tensors import constant
 from twin.control.action import Action
-from twin.control.beam_action import Choice
+from twin.control.beam_action import picked
 from twin.control.observation import Observation
 from twin.radio.rates import Reception
 from twin.scene import Scene
 from twin.settings import TwinSettings
 
-PLACE_PRIOR = tuple(1500.0 if name == "reachable_capacity" else 0.0 for name in PLACE_FEATURES.sizes)
+PLACE_PRIOR = tuple(1500.0 if name == "look_ahead" else 0.0 for name in PLACE_FEATURES.sizes)
 """An untrained actor flies towards capacity, so that its critics get to see such places. More is harder to unlearn."""
 LEVEL_PRIOR = -0.1
 """And it starts just under the full power, where the total has a gradient."""
@@ -32,24 +34,45 @@ HIGH_HEADS = Layout(("place_weights", PLACE_FEATURES.size), ("pooled", POOLED_HE
 
 @dataclass(frozen=True)
 class Decision:
-    choice: Choice
+    options: Action
+    """All but its move have a first axis of options."""
+    probabilities: Tensor
+    """[options, batch]. The likeliest option is played."""
     log_probs: Tensor
     """[batch, 2]: the mean log density of a high-level output, and of a low-level one."""
     reception: Reception
     """What the options deliver by the estimated channels."""
     forecast: DelayForecast | None = None
+    later_chances: Tensor | None = None
+    enumerated: bool = False
+    """Whether the options hold the best split of the power for their beams."""
+
+    @property
+    def action(self) -> Action:
+        return picked(self.options, self.probabilities.argmax(dim=0))
 
 
 class BeamPolicy(Policy):
+    def __init__(self, delivery: bool) -> None:
+        """With `delivery`, it also sees the deadlines and the flight plan's returns."""
+        super().__init__()
+        self.delivery, self.inputs = delivery, DELIVERY_INPUTS if delivery else INPUTS
+
     def perceive(self, observation: Observation, scene: Scene, rngs: Sequence[np.random.Generator]) -> Features:
-        return features_of(observation, scene)
+        return features_of(observation, scene, _plan_for(scene) if self.delivery else None)
 
     def act(self, seen: Features, settings: TwinSettings) -> Action:
-        return self.decide(seen, None, settings).choice.action
+        return self.decide(seen, None, settings).action
 
     @abstractmethod
     def decide(self, features: Features, generator: torch.Generator | None, settings: TwinSettings) -> Decision:
         """Sample with `generator`, or act deterministically without one."""
+
+
+@lru_cache(maxsize=32)
+@torch.inference_mode(False)
+def _plan_for(scene: Scene) -> FlightPlan:
+    return FlightPlan(scene, bearings=len(PROBES) - 1)
 
 
 def high_level_gaussian(outputs: Tensor, features: Features, settings: TwinSettings) -> Gaussian:

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from agents.classical.flight_plan import FlightPlan
 from agents.networks.layers import Groups
 from agents.networks.places import PLACE_FEATURES, Probes, look_around
 from agents.optimiser.objective import goal_shares
@@ -17,7 +18,8 @@ from twin.radio.link import audible_sides
 from twin.radio.rates import Reception
 from twin.radio.slot import SlotState
 from twin.scene import Scene
-from twin.service.queues import delay_units
+from twin.service.goal import Goal
+from twin.service.queues import delay_units, oldest_thirds
 from twin.settings import TwinSettings
 
 LASTING_FEATURES = Layout(
@@ -32,6 +34,8 @@ SLOT_FEATURES = Layout(
 )
 CAR_FEATURES = LASTING_FEATURES + SLOT_FEATURES
 INPUTS = CAR_FEATURES + PLACE_FEATURES
+DEADLINE_FEATURES = Layout("expiring", "waiting", "queue", "has_packets", "power_needed", "direct_suffices")
+DELIVERY_INPUTS = INPUTS + DEADLINE_FEATURES
 RESULT_FEATURES = Layout("snr", "eavesdropper_snr", "lead", "has_best_lead", "to_serve", "to_empty", "to_secure")
 MAX_DELAY_UNITS = 40
 
@@ -50,11 +54,13 @@ class Features:
     probes: Probes
     not_done: Tensor
     """[batch]: 0 in the last slot, else 1."""
+    goal: Goal
     given_phases: Tensor | None = None
     """[batch, sides, elements], for the scheme that does not choose them."""
 
 
-def features_of(observation: Observation, scene: Scene) -> Features:
+def features_of(observation: Observation, scene: Scene, plan: FlightPlan | None = None) -> Features:
+    """With a `plan`, those for secure delivery."""
     settings, state, users = scene.settings, observation.state, scene.settings.vehicles.users
     statistics, groups = PathStatistics.of(state.cascaded), Groups.of(state.reflect_side, state.active, users)
     active, is_user = state.active.float(), groups.users.squeeze(-1)
@@ -78,7 +84,7 @@ def features_of(observation: Observation, scene: Scene) -> Features:
     slots_left = settings.episode.slots - 1 - observation.slot
     slots_of_energy = observation.energy_used_j[:, None] / settings.slot_energy_limit_j
     next_xyz_m = observation.next_vehicle_xyz_m
-    probes, next_direct = look_around(observation.uav_xyz_m, next_xyz_m, state, scene)
+    probes, next_direct = look_around(observation, scene, plan)
     of_cars = next_direct | {
         "speed": length(next_xyz_m - observation.vehicle_xyz_m).clamp(max=30 * units) / (10 * units),
         "time_left": torch.full_like(seated_users, min(slots_left * units, 30) / 15 - 1),
@@ -103,15 +109,47 @@ def features_of(observation: Observation, scene: Scene) -> Features:
         "log_delay": delay.log1p() / 2,
     }
     likely_overheard = overheard[0].minimum(overheard[1] + 1)  # A null is seldom deeper than the noise.
+    best_snrs = torch.stack([snrs.aligned, likely_overheard.expand_as(active)], dim=1)[..., :users]
+    inputs = [CAR_FEATURES.join(of_cars) * active.unsqueeze(-1), probes.here]
+    if plan:
+        inputs.append(_deadline_features(state, best_snrs, snrs, overheard[0], settings))
     return Features(
         state=state,
         statistics=statistics,
         groups=groups,
-        inputs=torch.cat([CAR_FEATURES.join(of_cars) * active.unsqueeze(-1), probes.here], dim=-1),
-        best_snrs=torch.stack([snrs.aligned, likely_overheard.expand_as(active)], dim=1)[..., :users],
+        inputs=torch.cat(inputs, dim=-1),
+        best_snrs=best_snrs,
         probes=probes,
         not_done=torch.full_like(observation.last_beta, slots_left > 0),
+        goal=scene.goal,
     )
+
+
+def _deadline_features(
+    state: SlotState, best_snrs: Tensor, snrs: SnrRange, overheard: Tensor, settings: TwinSettings
+) -> Tensor:
+    """Each queue by urgency, in units of load, and the power that it would take to send: [batch, cars, ...]."""
+    users, a_unit = settings.vehicles.users, settings.service.arrival_rate / settings.episode.slot_units
+    expiring, waiting = (
+        torch.zeros_like(state.queue).expand(2, -1, -1)
+        if state.queue_by_age is None
+        else oldest_thirds(state.queue_by_age)
+    )
+    direct_snrs = torch.stack([snrs.direct[:, :users], overheard.expand_as(state.queue)], dim=1)
+    reception = Reception(torch.stack([best_snrs, direct_snrs]).unsqueeze(-3))
+    _, (with_surface, without), _ = (
+        goal_shares(reception, state.queue, settings).clamp(min=1e-3).log() / LOGIT_SCALE + 1
+    )
+    of_users = {
+        "expiring": (expiring / a_unit).clamp(max=4),
+        "waiting": (waiting / a_unit).clamp(max=6) / 2,
+        "queue": (state.queue / a_unit).clamp(max=8) / 2,
+        "has_packets": (state.queue > 0).float(),
+        "power_needed": with_surface,
+        "direct_suffices": -without,
+    }
+    inputs = DEADLINE_FEATURES.join(of_users) * state.active_users.unsqueeze(-1)
+    return torch.constant_pad_nd(inputs, (0, 0, 0, settings.vehicles.eavesdroppers))
 
 
 def result_features(reception: Reception, queue: Tensor, settings: TwinSettings) -> Tensor:

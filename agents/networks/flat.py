@@ -12,7 +12,7 @@ from agents.networks.actors import (
     low_level_mask,
     over_users,
 )
-from agents.networks.features import INPUTS, Features
+from agents.networks.features import Features
 from agents.networks.gaussian import Gaussian
 from agents.networks.layers import CarNetwork
 from startwin_core.layout import Layout
@@ -29,9 +29,9 @@ HEADS = Layout(("high", HIGH_HEADS.size), "beams", "beams_spread", "logits", "lo
 class FlatPolicy(BeamPolicy):
     """One network, as deep as the low-level actor, gives the whole beam action at once."""
 
-    def __init__(self, width: int, generator: torch.Generator) -> None:
-        super().__init__()
-        self.network = CarNetwork(INPUTS.size, width, 3, HEADS.size, generator)
+    def __init__(self, width: int, generator: torch.Generator, delivery: bool) -> None:
+        super().__init__(delivery)
+        self.network = CarNetwork(self.inputs.size, width, 3, HEADS.size, generator)
 
     def gaussian(self, features: Features, settings: TwinSettings) -> Gaussian:
         """Over the beam action's outputs, before squashing."""
@@ -63,4 +63,4 @@ class FlatPolicy(BeamPolicy):
         outputs, log_probs = self.sample(features, generator, settings)
         choice = from_beams(features.state, features.statistics, outputs, settings)
         reception = receive(features.state, choice.options.beta, choice.options.phases, settings)
-        return Decision(choice, log_probs, reception)
+        return Decision(choice.options, choice.probabilities, log_probs, reception)

@@ -5,13 +5,14 @@ import math
 import torch
 from torch import Tensor
 
-from agents.classical.flight_plan import capacity
+from agents.classical.flight_plan import FlightPlan
+from agents.classical.place_values import capacity
 from startwin_core.layout import Layout
 from startwin_core.tensors import constant, length, tensor_record
 from twin.channel.fading import panel_normal
 from twin.control.flat_state import log_feeder, log_snr
+from twin.control.observation import Observation
 from twin.radio.budget import LinkBudget
-from twin.radio.slot import SlotState
 from twin.scene import Scene
 from twin.settings import TwinSettings
 
@@ -23,7 +24,7 @@ PLACE_FEATURES = Layout(
     "feeder_distance",
     "air_distance",
     "same_side",
-    "reachable_capacity",
+    "look_ahead",
 )
 _BEARINGS = tuple((math.cos(turn * math.pi / 4), math.sin(turn * math.pi / 4)) for turn in range(8))
 PROBES = ((0.0, 0.0), *_BEARINGS)
@@ -35,6 +36,9 @@ FLIGHT_DISCOUNT = 0.92
 PROBE_BLUR = 0.3
 """In longest moves. More gives a move a smoother gradient, and tells neighbouring probes apart less."""
 LENGTH_SCALE_M = 200.0
+
+MAX_REGRET, RETURN_SCALE = 2.0, 7.0
+"""In reward, of a probe's return under the best one's. A larger scale leaves more of the flight to the critics."""
 
 
 @tensor_record
@@ -59,26 +63,32 @@ def probe_weights(move_m: Tensor, settings: TwinSettings) -> Tensor:
     return (offsets.square().sum(dim=-1) / (-2 * PROBE_BLUR**2)).softmax(dim=-1)
 
 
-def look_around(
-    uav_xyz_m: Tensor, car_xyz_m: Tensor, state: SlotState, scene: Scene
-) -> tuple[Probes, dict[str, Tensor]]:
-    """The probes, and the features of each car's direct link in the next slot."""
+def look_around(observation: Observation, scene: Scene, plan: FlightPlan | None) -> tuple[Probes, dict[str, Tensor]]:
+    """The probes, and the features of each car's direct link in the next slot.
+
+    A street corner is a local optimum, so each probe also tells what lies beyond it: the return of the best flight that
+    `plan` finds through it or, without one, the best capacity within a few seconds' flight.
+    """
     settings, airspace, count = scene.settings, scene.airspace, len(PROBES)
-    uav_xyz_m, reach_m = uav_xyz_m[:, None], max(settings.max_move_m, 1e-9)
+    state, uav_xyz_m, reach_m = observation.state, observation.uav_xyz_m[:, None], max(settings.max_move_m, 1e-9)
     unit_m = reach_m / settings.episode.slot_units
     probes = airspace.fly(uav_xyz_m, constant(PROBES, scene.device) * reach_m)
     further = airspace.within_area(uav_xyz_m, constant(FURTHER, scene.device) * unit_m)
-    paths = scene.paths(torch.cat([probes, further], dim=1), car_xyz_m)
+    paths = scene.paths(probes if plan else torch.cat([probes, further], dim=1), observation.next_vehicle_xyz_m)
     budget = LinkBudget.of(paths, settings)
     gain, blocked, distance = map(paths.by_place, (paths.gain, paths.rays.blocked, paths.rays.distance_m))
     normal = panel_normal(settings.surface.yaw_deg, scene.device)
     ahead = paths.by_place((paths.rays.direction @ normal * paths.rays.distance_m / 30).tanh())
 
-    # A street corner is a local optimum, so each probe also tells of the best capacity within a few seconds' flight.
-    near, far = capacity(budget, state, settings).split_with_sizes([count, len(FURTHER)], dim=1)
-    far = far.masked_fill(airspace.crosses_tower(uav_xyz_m, further), 0)
-    discounts = (length(probes[:, :, None] - further[:, None]) * (math.log(FLIGHT_DISCOUNT) / unit_m)).exp()
-    reachable = near + (discounts * (far[:, None] - near[..., None])).amax(dim=-1).relu()
+    if plan:
+        circling, flying = plan.returns(observation)
+        returns = torch.cat([circling.mean(dim=-1, keepdim=True), flying], dim=-1)
+        look_ahead = (returns - returns.amax(dim=-1, keepdim=True)).clamp(min=-MAX_REGRET) / RETURN_SCALE
+    else:
+        near, far = capacity(budget, state, settings).split_with_sizes([count, len(FURTHER)], dim=1)
+        far = far.masked_fill(airspace.crosses_tower(uav_xyz_m, further), 0)
+        discounts = (length(probes[:, :, None] - further[:, None]) * (math.log(FLIGHT_DISCOUNT) / unit_m)).exp()
+        look_ahead = (near + (discounts * (far[:, None] - near[..., None])).amax(dim=-1).relu()) / 4
 
     places = {
         "beam_snr_there": log_snr(budget.beam_snr[:, :count]),
@@ -88,7 +98,7 @@ def look_around(
         "feeder_distance": distance.feeder[:, :count, None] / LENGTH_SCALE_M,
         "air_distance": distance.air[:, :count] / LENGTH_SCALE_M,
         "same_side": ahead.feeder[:, :count, None] * ahead.air[:, :count],
-        "reachable_capacity": reachable[..., None] / 4,
+        "look_ahead": look_ahead[..., None],
     }
     direct = {
         "next_direct_snr": log_snr(budget.direct_snr),

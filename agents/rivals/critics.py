@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from agents.networks.features import INPUTS, Features
+from agents.networks.features import Features
 from agents.networks.layers import VALUE_SCALE, CarNetwork
 from agents.networks.places import PLACE_FEATURES, probe_weights
 from startwin_core.layout import Layout
@@ -23,11 +23,9 @@ def _pooled(network: CarNetwork, inputs: Tensor, features: Features) -> Tensor:
 class ActionCritics(nn.Module):
     """Q(s, a) for the beam action: [copies, batch]. Each car sees its own part of the action."""
 
-    def __init__(self, width: int, copies: int, generator: torch.Generator) -> None:
+    def __init__(self, inputs: int, width: int, copies: int, generator: torch.Generator) -> None:
         super().__init__()
-        self.network = CarNetwork(
-            INPUTS.size + ACTION_FEATURES.size + PLACE_FEATURES.size, width, 2, 1, generator, copies
-        )
+        self.network = CarNetwork(inputs + ACTION_FEATURES.size + PLACE_FEATURES.size, width, 2, 1, generator, copies)
 
     def forward(self, features: Features, outputs: Tensor, settings: TwinSettings) -> Tensor:
         parts, state, probes = beam_layout(settings).split(outputs), features.state, features.probes
@@ -50,9 +48,9 @@ class ActionCritics(nn.Module):
 class StateCritic(nn.Module):
     """V(s): [batch]."""
 
-    def __init__(self, width: int, generator: torch.Generator) -> None:
+    def __init__(self, inputs: int, width: int, generator: torch.Generator) -> None:
         super().__init__()
-        self.network = CarNetwork(INPUTS.size, width, 2, 1, generator)
+        self.network = CarNetwork(inputs, width, 2, 1, generator)
 
     def forward(self, features: Features) -> Tensor:
         return _pooled(self.network, features.inputs, features)[0]

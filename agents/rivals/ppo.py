@@ -39,7 +39,7 @@ class Ppo(Learner):
         super().__init__(setup)
         learner, device = setup.learner, setup.device
         self.policy = policy
-        self._critic = StateCritic(learner.width, self.initialiser).to(device)
+        self._critic = StateCritic(policy.inputs.size, learner.width, self.initialiser).to(device)
         self._actor_optimiser = Optimiser(policy, learner.learning_rate)
         self._critic_optimiser = Optimiser(self._critic, 5 * learner.learning_rate)
         self._slots: list[tuple[Features, Tensor, Tensor, Tensor]] = []

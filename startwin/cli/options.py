@@ -23,7 +23,7 @@ ControllerName = Annotated[
     str,
     Argument(
         metavar="CONTROLLER",
-        help="A run's folder; no-surface, random-phase, beams, max-weight or lyapunov; or FILE.py:Class.",
+        help="A run's folder; a name such as beams, lyapunov or hcsac-untrained; or FILE.py:Class.",
     ),
 ]
 Preset = Annotated[str | None, Option(metavar="NAME", help="urban (the default), paper or 3gpp.")]

@@ -29,7 +29,10 @@ class CodeSettings(Schema):
 
 class Config(TwinSettings):
     FOLLOWING: ClassVar[dict[str, Follow]] = TwinSettings.FOLLOWING | {
-        "learner.discount": lambda per_second, of: per_second**of.episode.slot_s
+        "learner.discount": lambda per_second, of: per_second**of.episode.slot_s,
+        "learner.delivery": lambda wanted, of: wanted and of.reward.delivery > 0,
+        "learner.updates": lambda updates, of: updates * 5 // 3 if of.learner.delivery else updates,
+        "optimiser.starts": lambda starts, of: starts if of.reward.delivery else 1,
     }
     _kept: frozenset[str] = PrivateAttr(frozenset())
 
@@ -93,9 +96,13 @@ class Config(TwinSettings):
         return stored
 
 
+_STATED = Config.model_construct().model_dump()
+"""The defaults before any follows another."""
+
+
 def _defaults(preset: Any, agent: Any) -> Tree:
     learner = SCHEMES[agent].defaults if str(agent) in SCHEMES else {}
-    return merge(Config().model_dump(), {**preset_values(preset), "learner": learner})
+    return merge(_STATED, {**preset_values(preset), "learner": learner})
 
 
 def _settled(values: Tree, given: Collection[str], source: str) -> Config:

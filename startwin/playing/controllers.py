@@ -3,11 +3,11 @@
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
-from pkgutil import resolve_name
 
 from agents.optimiser.refine import Refined
 from agents.policy import PolicyController
 from agents.registry import CLASSICAL, SCHEMES
+from agents.schemes import make_classical
 from bridge.episodes import episode_range
 from startwin.config.compose import Config, ConfigRequest
 from startwin.config.refusals import matching, refuse_idle
@@ -51,15 +51,19 @@ class NamedController:
         return config
 
     def make(self, world: World, config: Config, quiet: bool = False) -> Controller:
-        scene, controller = world.scene, None
+        scene, classical = world.scene, CLASSICAL.get(self.name)
         if self.run:
             _require_same_size(self.run.config, config)
             # Its moves are shares of the top speed that it was trained with. A lower limit shortens them.
             familiar = scene.no_faster_than(self.run.trained_speed_mps)
-            controller = PolicyController(familiar, self.run.load_policy().to(scene.device))
-        classical = CLASSICAL.get(self.name)
-        inner = controller or (resolve_name(classical.address) if classical else _users_own(self.name))(scene)
-        steps = self.refine + (config.optimiser.steps if classical and classical.optimised else 0)
+            inner: Controller = PolicyController(familiar, self.run.load_policy().to(scene.device))
+        elif classical:
+            inner = make_classical(self.name, scene, config.learner, config.seed)
+        else:
+            inner = _users_own(self.name)(scene)
+        steps = self.refine
+        if classical and classical.optimised:
+            steps += min(config.optimiser.steps, classical.most_steps or config.optimiser.steps)
         if not steps:
             return inner
         refined, count = Refined(inner, steps, config.optimiser), config.optimiser.calibration_episodes
@@ -82,6 +86,10 @@ def idle_in_play(keys: Collection[str], config: Config, scheme: str, refine: int
         "learner.* agent vary.* more_sites": ("a training, so give it to 'startwin train'", False),
         "optimiser.calibration_episodes": ("optimiser.max_price above 0", config.optimiser.max_price > 0),
         "optimiser.drift_weight": ("a controller that does not forecast delays", not forecasts),
+        "optimiser.later_chance": (
+            "a deadline, and a controller without forecasts",
+            config.deadline_slots and not forecasts,
+        ),
         "optimiser.*": ("--refine, or the controller lyapunov", optimised or refine > 0),
         "optimiser.steps": ("the controller lyapunov; --refine counts its own steps", optimised),
     }

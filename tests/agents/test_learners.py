@@ -142,7 +142,7 @@ def test_training_raises_the_reward_under_each_radio_option(agent, changes):
     policy, _ = trained(scenario | {"agent": agent, "learner": learner})
     after, before = (
         means_of(controller, scenario, episodes=48)["reward"]
-        for controller in (lambda scene: PolicyController(scene, policy), untrained(agent))
+        for controller in (lambda scene: PolicyController(scene, policy), untrained(agent, scenario))
     )
     assert after > before + 0.1
 
@@ -153,7 +153,18 @@ def test_training_improves_hcsac_at_its_own_size_and_at_another():
     for size in ({}, {"vehicles": {"users": 9, "eavesdroppers": 3}, "surface.elements": 100}):
         scenario = {"preset": "paper", "seed": 5, **size}
         learned = means_of(lambda scene: PolicyController(scene, policy), scenario, episodes=48)
-        assert learned["reward"] > means_of(untrained("hcsac"), scenario, episodes=48)["reward"] + 0.4
+        assert learned["reward"] > means_of(untrained("hcsac", scenario), scenario, episodes=48)["reward"] + 0.4
+
+
+def test_training_improves_secure_delivery():
+    scenario = {"episode.slots": 10}
+    learner = BRIEF | {"episodes": 96, "updates": 150, "side_by_side": 16, "batch_size": 64}
+    policy, _ = trained(scenario | {"learner": learner})
+    after, before = (
+        means_of(controller, scenario | {"seed": 5}, episodes=64)["secure_delivery"]
+        for controller in (lambda scene: PolicyController(scene, policy), untrained("hcsac"))
+    )
+    assert after > before + 0.015
 
 
 def test_the_energy_limit_binds_only_with_its_multiplier():

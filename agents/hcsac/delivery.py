@@ -1,0 +1,122 @@
+"""HC-SAC's low-level actor for secure delivery.
+
+A packet earns the same from any user, and a queue takes only so much. So the question is which users to serve, and no
+gradient leads from one set of them to another. The actor proposes several options, and the slot model picks one.
+"""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from agents.hcsac.actors import Frozen, HighLevel
+from agents.networks.actors import LEVEL_PRIOR, Decision
+from agents.networks.features import DELIVERY_INPUTS, RESULT_FEATURES, Features, result_features
+from agents.networks.gaussian import Gaussian
+from agents.networks.layers import CarNetwork
+from agents.optimiser.backlog import CHANCE_TERMS, FORECAST_TERMS, DelayForecast, learned_chances
+from agents.optimiser.objective import Objective
+from agents.policy import Proposals
+from startwin_core.layout import Layout
+from startwin_core.tensors import map_tensors, mean_over_active
+from twin.control.action import Action, to_total_w
+from twin.control.beam_action import WEIGHT_RANGE, beam_phases, sparse_shares
+from twin.radio.slot import receive
+from twin.settings import TwinSettings
+
+OPTIONS = 4
+"""More cover more sets of users, and each adds to the time of a decision and of an update."""
+TRIAL_HEADS = Layout("beams", ("forecast", FORECAST_TERMS), ("chances", CHANCE_TERMS))
+OPTION_HEADS = Layout("beams", "beams_spread", "logits", "logits_spread", "level", "level_spread")
+
+
+class DeliveryPolicy(HighLevel):
+    """It tries one set of beams, sees what they would deliver, and proposes each option as a correction to them."""
+
+    def __init__(self, width: int, generator: torch.Generator, frozen: Frozen | None = None) -> None:
+        super().__init__(width, generator, frozen, delivery=True)
+        self.low_trial = CarNetwork(DELIVERY_INPUTS.size, width, 2, TRIAL_HEADS.size, generator)
+        self.low_options = CarNetwork(width + RESULT_FEATURES.size, width, 1, OPTIONS * OPTION_HEADS.size, generator)
+
+    def propose(self, seen: Features, settings: TwinSettings) -> Proposals:
+        decision = self.decide(seen, None, settings)
+        enumerated = map_tensors(lambda options: options[: OPTIONS + 1], decision.options)
+        return Proposals(replace(enumerated, move_m=decision.options.move_m), decision.forecast, decision.later_chances)
+
+    def decide(self, features: Features, generator: torch.Generator | None, settings: TwinSettings) -> Decision:
+        state, groups, users = features.state, features.groups, settings.vehicles.users
+        move_m, high_beta, high_log_probs = self.high_level(features, generator, settings)
+
+        # The trial beams, and where each backlog would lead.
+        outputs, hidden = self.low_trial(features.inputs, groups)
+        trial = TRIAL_HEADS.split(outputs[0])
+        forecast = DelayForecast.of(trial["forecast"][:, :users], features.not_done, settings)
+        chances = (
+            None
+            if state.queue_by_age is None
+            else learned_chances(trial["chances"][:, :users], features.not_done, settings)
+        )
+        trial_beta, trial_phases = self._surfaces(features, high_beta, trial["beams"][None].tanh(), settings)
+        trial_reception = receive(state, trial_beta, trial_phases, settings)
+
+        # The options' beams and powers.
+        results = result_features(map_tensors(lambda one: one[0], trial_reception), state.queue, settings)
+        outputs = self.low_options(torch.cat([hidden[0], results], dim=-1), groups)[0][0]
+        heads = OPTION_HEADS.split(outputs.unflatten(-1, (OPTIONS, -1)).movedim(-2, 0))
+        weights, beam_log_probs = Gaussian(trial["beams"] + heads["beams"], heads["beams_spread"]).squashed(generator)
+        logits, logit_log_probs = Gaussian(heads["logits"][..., :users], heads["logits_spread"][..., :users]).squashed(
+            generator
+        )
+        beta, phases = self._surfaces(features, high_beta, weights, settings)
+        reception = receive(state, beta, phases, settings)
+        level = None
+        if settings.radio.power_control:
+            mean, spread = (
+                mean_over_active(heads[name][..., :users], state.active_users) for name in ("level", "level_spread")
+            )
+            level = torch.cat(
+                [mean.new_zeros(1, mean.shape[-1]), Gaussian(mean + LEVEL_PRIOR, spread).squashed(generator)[0]]
+            )
+        total = to_total_w(level, settings) / settings.radio.power_w
+
+        # Each set of beams also gets the best split of the power, and the slot model picks the best of them all.
+        objective = Objective(state, self.multipliers, *map_tensors(Tensor.detach, (forecast, features.goal, chances)))
+        beta, phases, reception = map_tensors(
+            lambda *parts: torch.cat(parts), (trial_beta, trial_phases, trial_reception), (beta, phases, reception)
+        )
+        enumerated = total * objective.best_shares(reception if isinstance(total, float) else reception.at_level(total))
+        learned = sparse_shares(logits, state.active_users) * (total if isinstance(total, float) else total[1:])
+        beta, phases, reception = map_tensors(lambda each: torch.cat([each, each[1:]]), (beta, phases, reception))
+        shares = torch.cat([enumerated, learned])
+        with torch.no_grad():
+            values = objective.value(reception, shares)
+        probabilities = torch.zeros_like(values).scatter_(0, values.argmax(dim=0, keepdim=True), 1.0)
+
+        low_log_probs = torch.cat([beam_log_probs, logit_log_probs], dim=-1).mean(dim=0)
+        low_log_prob = mean_over_active(low_log_probs, torch.cat([state.active, state.active_users], dim=-1))
+        return Decision(
+            options=Action(move_m, beta, phases, shares * settings.radio.power_w),
+            probabilities=probabilities,
+            log_probs=torch.stack([high_log_probs.mean(dim=-1), low_log_prob], dim=-1),
+            reception=reception,
+            forecast=forecast,
+            later_chances=chances,
+            enumerated=True,
+        )
+
+    def _surfaces(
+        self, features: Features, high_beta: Tensor, weights: Tensor, settings: TwinSettings
+    ) -> tuple[Tensor, Tensor | None]:
+        """Beta and phases for beam weights [options, batch, cars]. The high level shifts the beams' own split."""
+        state, users = features.state, settings.vehicles.users
+        powers = (2 * WEIGHT_RANGE * weights[..., :users]).exp() * state.active_users
+        reflected = (powers * state.reflect_side[:, :users]).sum(dim=-1) * high_beta
+        transmitted = (powers * ~state.reflect_side[:, :users]).sum(dim=-1) * (1 - high_beta)
+        beta = (
+            high_beta.expand_as(reflected)
+            if self.frozen == "split"
+            else (reflected + 1e-3) / (reflected + transmitted + 2e-3)
+        )
+        if self.frozen in ("phases", "surface"):
+            return beta, map_tensors(lambda phases: phases.expand(len(beta), *phases.shape), features.given_phases)
+        return beta, beam_phases(state, features.statistics, beta, weights, settings)
