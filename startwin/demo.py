@@ -13,7 +13,7 @@ from startwin.playing.watching import in_window, watch
 from startwin.playing.world import open_world, tune_process
 from startwin.report.run_page import write_run_page
 from startwin.runs.training import train
-from startwin.text.tables import MAIN_METRICS, print_comparison
+from startwin.text.tables import print_comparison
 from startwin.text.terminal import tell
 
 BRIEF_TRAINING = {
@@ -44,7 +44,7 @@ def run_demo(out: Path | None, gui: bool) -> None:
     tell("3/3 Drawing")
     save_flight(world.scene.site, playback.views[-1], named.label, out / "flight.png")
     page = write_run_page(run, world.scene, compared, playback)
-    print_comparison(compared, MAIN_METRICS)
+    print_comparison(compared)
     print(f"Picture of the flight: {out / 'flight.png'}")
     print(f"Report, with a replay: {page}")
     print(f"Watch it in sumo-gui:  startwin run {out} --gui")

@@ -157,9 +157,9 @@ def _prepare(
 
 
 def _print(result: "Result", as_json: bool) -> None:
-    from startwin.text.tables import print_comparison
+    from startwin.text.tables import print_result
 
     if as_json:
         print(json.dumps(result.as_json(), indent=2))
     else:
-        print_comparison([result])
+        print_result(result)

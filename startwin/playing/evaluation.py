@@ -32,6 +32,10 @@ class Result:
     def __getitem__(self, metric: str) -> Estimate:
         return estimate(self.metrics[metric])
 
+    def less(self, other: "Result", metric: str) -> Estimate:
+        """Paired on the same episodes."""
+        return estimate(self.metrics[metric] - other.metrics[metric])
+
     @property
     def episodes(self) -> int:
         return len(self.metrics["reward"])

@@ -52,7 +52,6 @@ class Viewer:
         readings += [
             (metric.label, plus_minus(estimate(so_far[name][row, None]), metric.digits))
             for name, metric in MAIN_METRICS.items()
-            if name != "dropped_packets"
         ]
         traffic_xy_m = step.cars.xy_m[row][step.cars.number[row] > 0]
         return View(truth.slot, trail, cars, links, traffic_xy_m, truth.queue[row].tolist(), secrecy_mbps, readings)

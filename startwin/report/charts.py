@@ -36,14 +36,14 @@ def _add_curves(figure: go.Figure, run: Run, metric: str, column: int) -> None:
         ),
     )
     for key, rows, name, style in kinds:
-        x, y = [row["episodes"] for row in rows], [row[key][metric] for row in rows]
+        x, y = [row["episodes"] for row in rows], [row[key].get(metric) for row in rows]
         figure.add_scatter(x=x, y=y, name=name, legendgroup=name, showlegend=column == 1, row=1, col=column, **style)
     figure.update_yaxes(title_text=METRICS[metric].label, row=1, col=column)
 
 
 def learning_chart(run: Run) -> go.Figure:
     figure = make_subplots(1, 3, horizontal_spacing=0.08)
-    for column, metric in enumerate(("reward", "secrecy_mbps", "ssr"), start=1):
+    for column, metric in enumerate(("secure_delivery", "reward", "secrecy_mbps"), start=1):
         _add_curves(figure, run, metric, column)
     return styled(figure.update_xaxes(title_text="Training (episodes)"), 320)
 
@@ -66,7 +66,7 @@ def limits_chart(run: Run) -> go.Figure:
 
 
 def comparison_chart(compared: Sequence[Result]) -> go.Figure:
-    metrics = ("reward", "secrecy_mbps", "delay_slots", "sop", "ssr")
+    metrics = ("secure_delivery", "reward", "secrecy_mbps", "delay_slots", "sop")
     figure = make_subplots(1, len(metrics), shared_yaxes=True, horizontal_spacing=0.03)
     for column, metric in enumerate(metrics, start=1):
         figure.add_bar(

@@ -1,4 +1,4 @@
-"""An episode as a Plotly figure with a frame for each slot: the map, beside each user's queue and secrecy rate."""
+"""An episode as a Plotly figure with a frame for each slot: the map, beside each user's queue and secrecy capacity."""
 
 import io
 from collections.abc import Sequence
@@ -86,7 +86,7 @@ def _traces(view: View, least_secrecy_mbps: float) -> list[dict[str, Any]]:
     floor = least_secrecy_mbps / 9  # A logarithmic axis has no place for 0, and its label must still show.
     for axis, name, values, heights, colour in (
         (2, "Queue", view.queue, view.queue, COLOURS["high"]),
-        (3, "Secrecy", view.secrecy_mbps, np.maximum(view.secrecy_mbps, floor), states),
+        (3, "Secrecy capacity", view.secrecy_mbps, np.maximum(view.secrecy_mbps, floor), states),
     ):
         labels = {
             "text": [f"{round(value, 3):.3g}" for value in values],
@@ -114,7 +114,7 @@ def replay_chart(scene: Scene, views: Sequence[View]) -> tuple[go.Figure, list[l
         yaxis={**axis, "title": "North (m)", "scaleanchor": "x"},
         yaxis2={"title": "Queue (packets)", "range": [0, 1.12 * max(1, *(max(view.queue) for view in views))]},
         yaxis3={
-            "title": "Secrecy rate (Mbit/s)",
+            "title": "Secrecy capacity (Mbit/s)",
             "type": "log",
             "dtick": 1,
             "range": np.log10([least / 10, 2 * most_secrecy]).tolist(),

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 from plotly.offline import get_plotlyjs
 
-from agents.registry import BASELINES
+from agents.registry import BASELINES, labelled
 from startwin.config.compose import ConfigRequest, difference
 from startwin.pictures.coverage import save_coverage
 from startwin.playing.controllers import NamedController
@@ -28,7 +28,7 @@ REPLAY_SLOTS = 300
 
 
 def report_run(folder: Path, episodes: int, sets: Sequence[str] = ()) -> Path:
-    """Compare the run with the fixed controllers on recorded test episodes, and write its page."""
+    """Compare the run with the baselines on recorded test episodes, and write its page."""
     run = Run.open(folder)
     named = NamedController(str(folder), run)
     config = named.configure(ConfigRequest(sets=sets))
@@ -70,7 +70,7 @@ def write_run_page(run: Run, scene: Scene, compared: Sequence[Result], playback:
         header=["Controller", *(metric.label for metric in MAIN_METRICS.values()), "Limits broken"],
         rows=[
             [
-                result.label,
+                labelled(result.label),
                 *(plus_minus(result[name], metric.digits) for name, metric in MAIN_METRICS.items()),
                 limits_verdict(result),
             ]

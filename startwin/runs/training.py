@@ -138,4 +138,4 @@ def _note(row: dict[str, Any]) -> str | None:
     if "validation" not in row:
         return None
     means = {name: math.nan if value is None else value for name, value in row["validation"].items()}
-    return f"reward {means['reward']:.2f}, delay {means['delay_slots']:.1f}, SOP {means['sop']:.2f}"
+    return f"secure delivery {means['secure_delivery']:.3f}, reward {means['reward']:.2f}, SOP {means['sop']:.2f}"

@@ -13,7 +13,7 @@ from startwin.studies.schema import FigureSpec, Study, TableSpec
 from startwin.studies.sheets import Sheet, differences_sheet, means_sheet
 from startwin.studies.store import Store
 from startwin.text.cells import as_text
-from startwin.text.tables import METRICS
+from startwin.text.tables import DELIVERY_METRICS, METRICS
 from startwin_core.storage import atomic_path
 from twin.service.metrics import estimate
 
@@ -95,12 +95,13 @@ def _default_figures(study: Study, results: Results, variation: str) -> list[Fig
 
 def _write_csv(rows: list[Row], store: Store) -> None:
     labels = ("site", "variation", "scheme", "seed", "sweep", "value")
+    columns = sorted(METRICS, key=lambda name: name in DELIVERY_METRICS)  # Scripts may count on the others' places.
     with atomic_path(store.output("results.csv")) as draft, draft.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file, lineterminator="\n")
-        writer.writerow([*labels, "episodes", *METRICS])
+        writer.writerow([*labels, "episodes", *columns])
         for row in rows:
             metrics, _ = store.load_result(row.result)
-            means = [estimate(metrics[name]).mean for name in METRICS]
+            means = [estimate(metrics[name]).mean for name in columns]
             numbers = ["" if mean is None else f"{mean:.6g}" for mean in means]
             writer.writerow(
                 [*(as_text(str(getattr(row, label))) for label in labels), len(metrics["reward"]), *numbers]

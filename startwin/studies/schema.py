@@ -15,7 +15,9 @@ from sumo_networks.site import BUILT_IN
 REFERENCE, BASE = "reference", "base"
 SHIPPED = {name: Path(__file__).parent.parent / "data" / f"{name}.toml" for name in ("paper", "realism")}
 HEADLINE = ("secrecy_mbps", "delay_slots", "sop", "ssr")
-COLUMNS = (*HEADLINE, "energy_j", "reward")
+"""The paper's four metrics, in the order of `published`."""
+COLUMNS = ("secure_delivery", *HEADLINE, "energy_j", "reward")
+PANELS = ("secure_delivery", "secrecy_mbps", "delay_slots", "sop")
 
 
 def _known_metric(name: str) -> str:
@@ -88,7 +90,7 @@ class FigureSpec(Exhibit):
     sweep: str = ""
     also: tuple[str, ...] = ()
     """Further variations to draw in a sweep's figure."""
-    metrics: tuple[MetricName, ...] = Field(HEADLINE, min_length=1)
+    metrics: tuple[MetricName, ...] = Field(PANELS, min_length=1)
     published: dict[str, tuple[tuple[float, float], ...] | float] = {}
     """For a scheme: (x, y) points, or its utility."""
 

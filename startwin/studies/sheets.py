@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from agents.registry import labelled
 from startwin.studies.analysis import AT_REFERENCE, Point, Results
 from startwin.studies.schema import COLUMNS, HEADLINE, TableSpec
 from startwin.text.tables import METRICS, plus_minus
@@ -60,7 +61,7 @@ def means_sheet(spec: TableSpec, results: Results, title: str) -> Sheet:
             if utility:
                 cells.append(plus_minus(utility[scheme], 3) if scheme in utility and point == AT_REFERENCE else "")
             broken = ", ".join(METRICS[limit].title for limit in results.broken_limits(scheme, point))
-            rows.append([name, *cells, broken or "none"])
+            rows.append([labelled(scheme) + name.removeprefix(scheme), *cells, broken or "none"])
             if values := spec.published.get(name):
                 published = {key: f"{value:g}" for key, value in zip((*HEADLINE, "utility"), values, strict=False)}
                 keys = (*spec.metrics, *["utility"] * bool(utility))
@@ -70,6 +71,8 @@ def means_sheet(spec: TableSpec, results: Results, title: str) -> Sheet:
 
 def differences_sheet(results: Results, title: str) -> Sheet:
     first, *others = results.schemes(())
-    rows = [[scheme, *_cells(results, scheme, COLUMNS, AT_REFERENCE, (first, AT_REFERENCE))] for scheme in others]
+    rows = [
+        [labelled(scheme), *_cells(results, scheme, COLUMNS, AT_REFERENCE, (first, AT_REFERENCE))] for scheme in others
+    ]
     note = f"Each scheme less {first}, paired on the same episodes."
     return Sheet(title, note, ["Scheme", *(METRICS[name].label for name in COLUMNS)], rows)

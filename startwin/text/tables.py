@@ -24,24 +24,33 @@ class Metric(NamedTuple):
         return f"{self.title} ({self.unit})"
 
 
-MAIN_METRICS = {
-    "secrecy_mbps": Metric("Secrecy", "Mbit/s", 3),
+DELIVERY_METRICS = {
+    "secure_delivery": Metric("Secure delivery", "share", 3),
+    "leaked_share": Metric("Leaked", "share", 3),
+    "expired_share": Metric("Expired", "share", 3),
+    "worst_user_delivery": Metric("Worst user's delivery", "share", 3),
+    "secure_goodput_mbps": Metric("Secure goodput", "Mbit/s", 3),
+}
+METRICS = DELIVERY_METRICS | {
+    "secrecy_mbps": Metric("Secrecy capacity", "Mbit/s", 3),
     "delay_slots": Metric("Delay", "slots", 2),
     "sop": Metric("SOP", "share", 3),
     "ssr": Metric("SSR", "share", 3),
     "energy_j": Metric("Energy", "J", 0),
     "dropped_packets": Metric("Dropped", "packets", 1),
     "reward": Metric("Reward", "per slot", 2),
-}
-METRICS = MAIN_METRICS | {
     "delay_p50_slots": Metric("Packet delay, median", "slots", 1),
     "delay_p95_slots": Metric("Packet delay, 95%", "slots", 1),
     "delay_p99_slots": Metric("Packet delay, 99%", "slots", 1),
     "final_backlog_packets": Metric("Final backlog", "packets", 0),
     "fairness": Metric("Fairness", "Jain", 3),
-    "secrecy_kbit_per_j": Metric("Secrecy efficiency", "kbit/J", 1),
+    "secrecy_kbit_per_j": Metric("Secrecy capacity per energy", "kbit/J", 1),
     "surface_share": Metric("Power by the surface", "share", 3),
     "speed_mps": Metric("Cars' speed", "m/s", 1),
+}
+MAIN_METRICS = {
+    name: METRICS[name]
+    for name in ("secure_delivery", "secrecy_mbps", "delay_slots", "sop", "ssr", "energy_j", "reward")
 }
 
 
@@ -61,17 +70,33 @@ def describe(result: "Result") -> str:
     return f"{result.site_name}, preset {result.config.preset}, seed {result.config.seed}: {episodes}"
 
 
-def print_comparison(compared: Sequence["Result"], metrics: dict[str, Metric] = METRICS) -> None:
-    """A column for each controller, with 95% intervals over episodes."""
-    results.print(describe(compared[0]) + " (mean ± 95% interval)" * (compared[0].episodes > 1), soft_wrap=True)
-    table = Table("", box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    for result in compared:
-        table.add_column(result.label, justify="right", overflow="fold")
-    for name, metric in metrics.items():
-        table.add_row(metric.label, *(plus_minus(result[name], metric.digits) for result in compared))
-    table.add_row("Seats active", *(f"{result['active_share'].mean:.0%}" for result in compared))
-    table.add_row("Limits broken", *map(limits_verdict, compared))
+def print_result(result: "Result") -> None:
+    """A row for each metric, with its 95% interval over episodes."""
+    table = _table_about(result, "", [result.label])
+    for name, metric in METRICS.items():
+        table.add_row(metric.label, plus_minus(result[name], metric.digits))
+    table.add_row("Seats active", f"{result['active_share'].mean:.0%}")
+    table.add_row("Limits broken", limits_verdict(result))
     results.print(table)
+
+
+def print_comparison(compared: Sequence["Result"]) -> None:
+    """A row for each controller. Differences from the first are paired by episode, so their intervals are tighter."""
+    header = [METRICS["secure_delivery"].title, "Less the first", METRICS["sop"].title, "Limits broken"]
+    table = _table_about(compared[0], "Controller", header)
+    for result in compared:
+        less = "" if result is compared[0] else plus_minus(result.less(compared[0], "secure_delivery"), 3)
+        delivery, sop = (plus_minus(result[name], 3) for name in ("secure_delivery", "sop"))
+        table.add_row(result.label, delivery, less, sop, limits_verdict(result))
+    results.print(table)
+
+
+def _table_about(result: "Result", corner: str, header: list[str]) -> Table:
+    results.print(describe(result) + " (mean ± 95% interval)" * (result.episodes > 1), soft_wrap=True)
+    table = Table(corner, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for title in header:
+        table.add_column(title, justify="right", overflow="fold")
+    return table
 
 
 def print_training(run: "Run") -> None:
@@ -80,13 +105,13 @@ def print_training(run: "Run") -> None:
     print(f"Kept the policy after {run.best['episodes']} episodes. On the validation episodes:")
     limits = {} if run.config.vary else run.config.episode_limits
     for name, metric in MAIN_METRICS.items():
-        if means[name] is not None:
+        if means.get(name) is not None:
             verdict = (
                 f"  limit {limits[name]:g}: {'kept' if means[name] <= limits[name] else 'NOT MET'}"
                 if name in limits
                 else ""
             )
-            print(f"  {metric.label:<18}{means[name]:>9.{metric.digits}f}{verdict}")
+            print(f"  {metric.label:<26}{means[name]:>9.{metric.digits}f}{verdict}")
     if any((means[name] or 0) > limit for name, limit in limits.items()):
         print("A limit was not met: it is out of reach here, or the training was too short.")
     print(f"Next: startwin eval {run.folder}")

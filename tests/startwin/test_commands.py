@@ -12,6 +12,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from startwin import demo
 from tests.conftest import TINY, TINY_LIVE
 from tests.towns import Town
+from tests.twins import FIRST_URBAN
 
 METRICS = ("secrecy_mbps", "delay_slots", "sop", "ssr", "energy_j", "dropped_packets", "reward")
 
@@ -46,6 +47,7 @@ def recompute(log, own_side):
 def test_every_result_can_be_recomputed_from_the_log(cli, tiny_run, tmp_path, preset):
     Town().build(tmp_path, size=300)
     faults = ["--set=radio.csi_error=0.1", "--set=surface.phase_bits=2", "--set=surface.reflect_efficiency=0.8"]
+    faults += [f"--set={key}={json.dumps(value)}" for key, value in FIRST_URBAN.items()]
     result = cli(
         "eval", tiny_run, "--preset", preset, "--site=site", "--episodes=3", "--log=log.npz", "--json", *faults
     ).json
@@ -209,7 +211,7 @@ def test_the_demo_ends_with_a_table_a_picture_and_a_page(cli, monkeypatch, tmp_p
     monkeypatch.setattr(demo, "EPISODES", 2)
     (tmp_path / "runs/demo").mkdir(parents=True)
     out = cli("demo").out
-    assert all(name in out for name in ("hcsac", "beams", "random-phase", "no-surface", "Secrecy"))
+    assert all(name in out for name in ("hcsac-untrained", "lyapunov-no-surface", "beams", "Secure delivery"))
     assert {"flight.png", "report.html"} < {path.name for path in (tmp_path / "runs/demo-2").iterdir()}
 
 
