@@ -9,7 +9,7 @@ RECORDED_EPISODES, DELIVERY_EPISODES, LIVE_EPISODES = 1920, 3840, 120
 
 class LearnerSettings(Schema):
     episodes: int | None = Field(None, ge=1, le=10_000_000)
-    """Training episodes: the interaction budget. By default 1,920 recorded ones, 3,840 with `delivery`, or 120 live ones."""
+    """The interaction budget. By default 1,920 recorded ones, 3,840 with `delivery`, or 120 live ones."""
     updates: int = Field(3600, ge=1, le=100_000_000)
     """Gradient updates, spread evenly over the episodes. The default is 3,600, or 6,000 with `delivery`."""
     warm_up_slots: int = Field(0, ge=0)

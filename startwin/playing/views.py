@@ -6,10 +6,14 @@ import numpy as np
 from torch import Tensor
 
 from bridge.gui.view import TRAIL_SLOTS, Link, SeatedCar, View
-from startwin.text.tables import MAIN_METRICS, plus_minus
+from startwin.text.tables import METRICS, plus_minus
 from twin.environment import Step
 from twin.scene import Scene
 from twin.service.metrics import Metrics, Tally, estimate
+
+READINGS = {
+    name: METRICS[name] for name in ("secure_delivery", "leaked_share", "delay_slots", "sop", "energy_j", "reward")
+}
 
 
 def opening_view(scene: Scene) -> View:
@@ -50,8 +54,8 @@ class Viewer:
                 links.append(Link("reflected" if reflected else "transmitted", uav, xy_m, blocked))
         readings = [("Slot", f"{truth.slot + 1} of {settings.episode.slots}")]
         readings += [
-            (metric.label, plus_minus(estimate(so_far[name][row, None]), metric.digits))
-            for name, metric in MAIN_METRICS.items()
+            (metric.label.removesuffix(" (share)"), plus_minus(estimate(so_far[name][row, None]), metric.digits))
+            for name, metric in READINGS.items()
         ]
         traffic_xy_m = step.cars.xy_m[row][step.cars.number[row] > 0]
         return View(truth.slot, trail, cars, links, traffic_xy_m, truth.queue[row].tolist(), secrecy_mbps, readings)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from rich import box
-from rich.table import Table
+from rich.table import Column, Table
 
 from startwin.text.terminal import results
 
@@ -82,7 +82,7 @@ def print_result(result: "Result") -> None:
 
 def print_comparison(compared: Sequence["Result"]) -> None:
     """A row for each controller. Differences from the first are paired by episode, so their intervals are tighter."""
-    header = [METRICS["secure_delivery"].title, "Less the first", METRICS["sop"].title, "Limits broken"]
+    header = [METRICS["secure_delivery"].title, "Difference", METRICS["sop"].title, "Breaks"]
     table = _table_about(compared[0], "Controller", header)
     for result in compared:
         less = "" if result is compared[0] else plus_minus(result.less(compared[0], "secure_delivery"), 3)
@@ -93,7 +93,7 @@ def print_comparison(compared: Sequence["Result"]) -> None:
 
 def _table_about(result: "Result", corner: str, header: list[str]) -> Table:
     results.print(describe(result) + " (mean ± 95% interval)" * (result.episodes > 1), soft_wrap=True)
-    table = Table(corner, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    table = Table(Column(corner, no_wrap=True), box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for title in header:
         table.add_column(title, justify="right", overflow="fold")
     return table
