@@ -43,8 +43,8 @@ class PlainLoop:
         return np.sqrt(gain / (1 + factor))[:, None] * (np.sqrt(factor)[:, None] * np.exp(1j * phase) + scatter)
 
     def slot(self, cars: np.ndarray, queue: np.ndarray) -> tuple[np.ndarray, float]:
-        """The next queues, and the reward."""
-        channel, radio, users = self.settings.channel, self.settings.radio, len(queue)
+        """The next queues, [ages, users] with the youngest first, and the reward."""
+        channel, radio, users = self.settings.channel, self.settings.radio, queue.shape[1]
         rays = np.vstack([self.bs, cars]) - self.uav
         steering = rays / np.linalg.norm(rays, axis=1, keepdims=True) @ self.panel
         length_phase = -2 * np.pi * np.linalg.norm(cars - self.bs, axis=1, keepdims=True) / radio.wavelength_m
@@ -57,8 +57,9 @@ class PlainLoop:
         snr = np.abs(direct + (paths * surface[side]).sum(axis=1)) ** 2 * radio.power_over_noise
         rates = radio.bandwidth_mhz * np.log2(1 + snr / (snr * (users - 1) + users))
         secrecy = (rates[:users] - rates[users:].max()).clip(min=0)
-        reward = np.mean(0.5 * secrecy - 0.15 * queue + 2 * (rates[:users] >= 1) - 3 * (secrecy < 0.1)) - 0.16849
-        return (queue - rates[:users] / 0.12).clip(min=0) + self.rng.poisson(2, users), reward
+        sent = np.minimum(queue.sum(axis=0), secrecy / 0.12)
+        left = np.clip(queue.sum(axis=0) - sent - (queue.cumsum(axis=0) - queue), 0, queue)
+        return np.vstack([self.rng.poisson(2, users), left[:-1]]), 5 * sent.mean() / 2 - 0.16849
 
     def run(self, episodes: int) -> tuple[float, float]:
         """Slots a second, without SUMO's reloads and warm-ups, and the mean reward. No car may leave the site."""
@@ -67,7 +68,8 @@ class PlainLoop:
         with closing(Sumo("traci")) as sumo:
             for episode in episode_range("test", 0, 0, episodes):
                 demand.begin(sumo, episode)
-                traci, queue, started = sumo.api, np.zeros(vehicles.users), time.perf_counter()
+                queue = np.zeros((settings.deadline_slots, vehicles.users))
+                traci, started = sumo.api, time.perf_counter()
                 seated = self.rng.choice(traci.vehicle.getIDList(), vehicles.seats, replace=False).tolist()
                 for _ in range(settings.episode.slots):
                     traci.simulationStep()
