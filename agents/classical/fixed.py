@@ -12,7 +12,7 @@ from startwin_core.tensors import squared_magnitude
 from twin.control.action import Action
 from twin.control.controller import Controller
 from twin.control.observation import Observation
-from twin.radio.slot import SlotState
+from twin.radio.state import SlotState
 from twin.scene import Scene
 
 

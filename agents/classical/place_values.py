@@ -9,7 +9,7 @@ from torch import Tensor
 from startwin_core.tensors import mean_over_active
 from twin.control.observation import Observation
 from twin.radio.budget import LinkBudget
-from twin.radio.slot import SlotState
+from twin.radio.state import SlotState
 from twin.scene import Scene
 from twin.service.queues import delay_units
 from twin.settings import TwinSettings

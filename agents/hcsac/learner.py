@@ -27,7 +27,8 @@ from startwin_core.tensors import map_tensors, mean_over_active, tensor_record
 from twin.control.action import Action
 from twin.environment import Step
 from twin.radio.rates import Reception
-from twin.radio.slot import Service, SlotState, receive, share_out
+from twin.radio.slot import Service, receive, share_out
+from twin.radio.state import SlotState
 from twin.service.goal import Goal
 from twin.service.metrics import Metrics
 from twin.service.queues import backlog_by_age, delay_slots

@@ -16,7 +16,7 @@ from twin.control.observation import Observation
 from twin.radio.budget import SnrRange
 from twin.radio.link import audible_sides
 from twin.radio.rates import Reception
-from twin.radio.slot import SlotState
+from twin.radio.state import SlotState
 from twin.scene import Scene
 from twin.service.goal import Goal
 from twin.service.queues import delay_units, oldest_thirds

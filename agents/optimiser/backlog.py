@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from startwin_core.tensors import constant, tensor_record
-from twin.radio.slot import SlotState
+from twin.radio.state import SlotState
 from twin.service.queues import delay_slots
 from twin.settings import TwinSettings
 

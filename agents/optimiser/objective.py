@@ -10,7 +10,8 @@ from agents.optimiser.backlog import FutureDelay
 from agents.training.multipliers import unit_prices
 from startwin_core.tensors import constant
 from twin.radio.rates import Reception
-from twin.radio.slot import Service, SlotState, share_out
+from twin.radio.slot import Service, share_out
+from twin.radio.state import SlotState
 from twin.service.goal import Goal
 from twin.service.queues import backlog_by_age, delay_slots, oldest_thirds
 from twin.service.reward import Indicator, Scores, reaches, score

@@ -20,7 +20,8 @@ from twin.control.beam_action import PathStatistics, _Unit, beam_phases
 from twin.control.controller import evaluate, play
 from twin.control.knowledge import Nothing
 from twin.radio.rates import Reception
-from twin.radio.slot import SlotState, receive
+from twin.radio.slot import receive
+from twin.radio.state import SlotState
 from twin.service.goal import Goal
 
 PAPER = {"preset": "paper"}

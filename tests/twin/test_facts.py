@@ -20,7 +20,8 @@ from twin.control.controller import evaluate
 from twin.draws import Draws
 from twin.geometry.uav import propulsion_power_w
 from twin.radio.rates import Reception, secrecy_rate_bps
-from twin.radio.slot import SlotState, receive
+from twin.radio.slot import receive
+from twin.radio.state import SlotState
 from twin.radio.surface import coefficients, quantise
 from twin.service.reward import score
 from twin.settings import RadioSettings, SurfaceSettings, TwinSettings

@@ -11,7 +11,7 @@ from startwin_core.tensors import squared_magnitude, tensor_record
 from twin.control.action import HIGH_LEVEL, Action, to_beta, to_move_m, to_shares, to_total_w, with_level
 from twin.control.flat_state import path_strength
 from twin.radio.link import audible_sides, combine, via_surface
-from twin.radio.slot import SlotState
+from twin.radio.state import SlotState
 from twin.radio.surface import side_amplitudes
 from twin.settings import TwinSettings
 

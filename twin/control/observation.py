@@ -8,7 +8,7 @@ from torch import Tensor
 from startwin_core.tensors import tensor_record
 from twin.channel.fading import Links
 from twin.radio.link import cascade
-from twin.radio.slot import SlotState
+from twin.radio.state import SlotState
 
 
 @tensor_record

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from startwin_core.tensors import tensor_record
 from twin.channel.fading import Paths
-from twin.radio.slot import SlotState
+from twin.radio.state import SlotState
 from twin.radio.surface import on_reflect_side
 from twin.settings import TwinSettings
 

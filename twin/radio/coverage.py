@@ -9,7 +9,8 @@ from startwin_core.tensors import mean_over_active
 from twin.channel.fading import Links, Scatter, draw_channels
 from twin.environment import Step
 from twin.radio.link import cascade, own_side
-from twin.radio.slot import SlotState, received_powers
+from twin.radio.slot import received_powers
+from twin.radio.state import SlotState
 from twin.radio.surface import on_reflect_side
 from twin.scene import Scene
 
