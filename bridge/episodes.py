@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Split = Literal["training", "validation", "test"]
-Purpose = Literal["traffic", "seats", "fading", "shadowing", "arrivals", "estimation", "controller"]
+Purpose = Literal["traffic", "seats", "fading", "shadowing", "arrivals", "estimation", "controller", "jitter"]
 SPLITS: tuple[Split, ...] = get_args(Split)
 _PURPOSES = get_args(Purpose)
 

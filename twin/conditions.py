@@ -27,6 +27,10 @@ MODEL_NEEDS = (
         "vehicles.eavesdroppers above 0",
         lambda settings: settings.vehicles.eavesdroppers > 0,
     ),
+    Need("radio.colluding", "vehicles.eavesdroppers above 1", lambda settings: settings.vehicles.eavesdroppers > 1),
+    Need("radio.bs_yaw_deg", "radio.bs_antennas above 1", lambda settings: settings.radio.has_array),
+    Need("surface.power_dbm", "surface.gain_db above 0", lambda settings: settings.surface.is_active),
+    Need("uav.weight_n", "uav.payload_kg above 0", lambda settings: settings.uav.payload_kg > 0),
     Need(
         "surface.coupled_phases",
         'surface.mode = "energy-splitting"',

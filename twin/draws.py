@@ -16,6 +16,8 @@ from twin.settings import TwinSettings
 
 VALUES_AT_ONCE = 2**15
 """Small batches draw several slots in one call."""
+KEY_FLIPS = 0x5851F42D4C957F2D, 0x2545F4914F6CDD1D
+"""Arbitrary bits, which turn a stream's key into those of two more."""
 
 
 class Draws:
@@ -29,6 +31,12 @@ class Draws:
         """The same for eq. 16."""
         self.arrivals = _poisson(keys("arrivals"), settings)
         """Packets (eq. 31): [episodes, users]."""
+        self._slots = settings.episode.slots
+
+    @cached_property
+    def jitter(self) -> Iterator[Tensor]:
+        """Standard Gaussians for the roll, the pitch and the yaw: [episodes, 3]."""
+        return iter(_gaussians(self._keys("jitter"), 0, self._slots, 2, 1.0).flatten(-2)[..., :3])
 
     @cached_property
     def shadow_field(self) -> ShadowField:
@@ -47,10 +55,15 @@ def _gaussians(keys: Tensor, first_slot: int, slots: int, pairs: int, deviation:
 
 
 def _links(make_keys: Callable[[], Tensor], settings: TwinSettings) -> Iterator[Scatter]:
-    """The direct links have their own stream, so that the number of elements does not change them."""
+    """Each part has its own stream, so more elements leave the direct links, and more antennas leave the first."""
     keys, cars, slots = make_keys(), settings.vehicles.seats, settings.episode.slots
-    hops = _circular(~keys, (1 + cars, settings.surface.elements), slots)
-    yield from map(Scatter, _circular(keys, (cars,), slots), hops)
+    elements, more = settings.surface.elements, settings.radio.bs_antennas - 1
+    parts = [_circular(keys, (cars,), slots), _circular(~keys, (1 + cars, elements), slots)]
+    if more:
+        parts += [
+            _circular(keys ^ flip, (more, size), slots) for flip, size in zip(KEY_FLIPS, (cars, elements), strict=True)
+        ]
+    yield from map(Scatter, *parts)
 
 
 def _circular(keys: Tensor, shape: tuple[int, ...], most_slots: int) -> Iterator[Tensor]:

@@ -1,5 +1,6 @@
 """The twin: traffic, blockage, channels, queues and the UAV, stepped together over a batch of episodes."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -17,10 +18,10 @@ from twin.channel.fading import Paths, draw_channels, estimate_channels
 from twin.channel.propagation import gain_of
 from twin.control.action import Action, checked, make_feasible
 from twin.control.observation import Observation
+from twin.control.transmission import transmit
 from twin.draws import Draws
 from twin.geometry.uav import flight_energy_j
-from twin.radio.link import via_surface
-from twin.radio.slot import Service, applied_coefficients, hear, share_out
+from twin.radio.slot import Service, share_out
 from twin.radio.surface import on_reflect_side
 from twin.scene import Scene
 from twin.service.queues import backlog_by_age, leaked_packets
@@ -39,16 +40,21 @@ class Step:
     seated: Tensor
     """[episodes, cars]: the number of the car in each seat."""
     action: Action
+    """As applied. It has its precoder wherever the rates took the whole matrix."""
     coefficients: Tensor
-    """[episodes, sides, elements], as applied."""
+    """[episodes, sides, elements], as applied, an active surface's gain included."""
+    direct: Tensor
+    """[episodes, users]: the amplitude of each user's own signal, by the direct path."""
     reflected: Tensor
-    """[episodes, sides, cars]: the amplitude that would reach each car by way of either side."""
+    """[episodes, sides, users]: the same by way of the surface, from either side."""
     service: Service
     energy_j: Tensor
     arrivals: Tensor
     next_uav_xyz_m: Tensor
     backlog_by_age: Tensor | None
     """[episodes, users, ages], if there is a deadline. Its last age expires."""
+    attitude: Tensor | None = None
+    """[episodes, 3]: the UAV's roll, pitch and yaw in radians, if it jitters."""
 
     @property
     def expired_packets(self) -> Tensor:
@@ -109,23 +115,23 @@ class Twin:
         action = make_feasible(action, state.active_users, settings)
         uav_xyz_m = self.scene.airspace.fly(truth.uav_xyz_m, action.move_m)
         move_m = (uav_xyz_m - truth.uav_xyz_m)[:, :2]
-        applied = applied_coefficients(action.beta, action.phases, settings)
-        reflected = via_surface(state.cascaded, applied)
-        reception = hear(state, action.beta, reflected, settings)
-        service = share_out(reception, action.power_w / settings.radio.power_w, state.queue, settings)
+        sent = transmit(truth, self._seen, replace(action, move_m=move_m), settings)
+        service = share_out(sent.reception, action.power_w / settings.radio.power_w, state.queue, settings)
         self._last = Step(
             scene=self.scene,
             truth=truth,
             cars=self._cars,
             seated=self._seated,
-            action=Action(move_m, action.beta, action.phases, action.power_w),
-            coefficients=applied,
-            reflected=reflected,
+            action=sent.action,
+            coefficients=sent.coefficients,
+            direct=sent.direct,
+            reflected=sent.reflected,
             service=service,
-            energy_j=flight_energy_j(move_m, settings),
+            energy_j=flight_energy_j(move_m, settings, action.phases is not None),
             arrivals=next(self._draws.arrivals) * state.active_users,
             next_uav_xyz_m=uav_xyz_m,
             backlog_by_age=None if state.queue_by_age is None else backlog_by_age(state.queue_by_age, service.backlog),
+            attitude=self._attitude,
         )
         return self._last
 
@@ -168,22 +174,33 @@ class Twin:
         paths = self.scene.paths(uav_xyz_m.unsqueeze(1), car_xyz_m)
         in_use = torch.cat([active, active.new_ones(len(active), 1), active], dim=1)
         mean_gain = paths.gain * in_use
-        gain = self._shadowed(mean_gain, paths)
-        seen = self._truth = Observation(
+        gain, scatter = self._shadowed(mean_gain, paths), next(self._draws.scatter)
+        seen = truth = Observation(
             uav_xyz_m=uav_xyz_m,
             vehicle_xyz_m=car_xyz_m,
             active=active,
             reflect_side=on_reflect_side(paths, settings.surface).squeeze(1),
             blocked=paths.by_kind(paths.rays.blocked & in_use),
-            channels=draw_channels(paths, gain, next(self._draws.scatter), settings),
+            channels=draw_channels(paths, gain, scatter, settings),
             queue=queue * users,
             queue_by_age=None if queue_by_age is None else queue_by_age * users.unsqueeze(-1),
             **past,
         )
+        self._attitude = None
+        if settings.uav.jitter_deg and settings.surface.flies:
+            self._attitude = next(self._draws.jitter) * math.radians(settings.uav.jitter_deg)
+            tilted = self.scene.tilted(paths, self._attitude)
+            channels = draw_channels(tilted, self._shadowed(tilted.gain * in_use, paths), scatter, settings)
+            truth = replace(seen, channels=channels, reflect_side=on_reflect_side(tilted, settings.surface).squeeze(1))
         if radio.csi_error:
             error = next(self._draws.estimation_error)
             seen = replace(seen, channels=estimate_channels(seen.channels, paths.by_kind(gain), error, radio.csi_error))
-        return radio.knowledge.reveal(seen, paths, mean_gain, settings)
+        seen = radio.knowledge.reveal(seen, paths, mean_gain, settings)
+        if settings.needs_matrix:
+            seen = seen.with_feed(settings)
+            truth = replace(truth, feed=seen.feed, feed_gain=seen.feed_gain) if settings.hides_truth else seen
+        self._truth, self._seen = truth, seen
+        return seen
 
     def _shadowed(self, gain: Tensor, paths: Paths) -> Tensor:
         law = paths.propagation

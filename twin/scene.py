@@ -13,12 +13,13 @@ from startwin_core.errors import InputError
 from startwin_core.tensors import length
 from sumo_networks.buildings import Buildings
 from sumo_networks.site import Site, in_area
-from twin.channel.fading import Paths, panel_normal
+from twin.channel.fading import Paths, heading
 from twin.channel.propagation import (
     AIR,
     DIRECT,
     FEEDER,
     ChannelLaw,
+    Propagation,
     Rays,
     element_gain,
     gain_of,
@@ -26,6 +27,7 @@ from twin.channel.propagation import (
 from twin.channel.walls import through_walls
 from twin.geometry.airspace import Airspace, blocks
 from twin.geometry.rooftop import best_roof_corner
+from twin.geometry.uav import in_body_frame
 from twin.options import LAWS
 from twin.service.goal import Goal
 from twin.service.reward import Reward, paper_reward
@@ -97,11 +99,18 @@ class Scene:
         blocked = blocks(self._buildings, start, end) if self._buildings else (kind == DIRECT).expand_as(distance_m)
         rays = Rays(kind.clone(), start, end, distance_m, offset_m / distance_m.unsqueeze(-1), blocked)
         propagation = self._law(rays, settings)
-        gain = gain_of(propagation.loss_db)
-        if settings.surface.element == "cosine":
-            pattern = element_gain(rays.direction @ panel_normal(settings.surface.yaw_deg, self.device))
-            gain = gain * pattern.masked_fill(kind == DIRECT, 1)
-        return Paths(cars, rays, propagation, gain)
+        return Paths(cars, rays, propagation, self._gain(propagation, rays.direction, kind))
+
+    def tilted(self, paths: Paths, attitude: Tensor) -> Paths:
+        """The same links, once the panel has this roll, pitch and yaw: [episodes, 3], in radians."""
+        direction = in_body_frame(paths.rays.direction, attitude)
+        return replace(paths, gain=self._gain(paths.propagation, direction, paths.rays.kind), tilted=direction)
+
+    def _gain(self, propagation: Propagation, at_panel: Tensor, kind: Tensor) -> Tensor:
+        gain, surface = gain_of(propagation.loss_db), self.settings.surface
+        if surface.element == "isotropic":
+            return gain
+        return gain * element_gain(at_panel @ heading(surface.yaw_deg, self.device)).masked_fill(kind == DIRECT, 1)
 
     def _indoors(self, xyz_m: Tensor) -> bool:
         return self._buildings is not None and bool(blocks(self._buildings, xyz_m, xyz_m))

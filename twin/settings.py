@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from twin.radio.access import Access
     from twin.radio.modes import SurfaceMode
 
-SPEED_OF_LIGHT_MPS = 299_792_458.0
+SPEED_OF_LIGHT_MPS, GRAVITY_MPS2 = 299_792_458.0, 9.81
 REFERENCE_SLOTS, REFERENCE_BANDWIDTH_MHZ, REFERENCE_CARRIER_GHZ = 30, 10.0, 5.9
 MAX_PATHS, MAX_SEAT_SLOTS, MAX_DEADLINE_SLOTS = 2**21, 2**22, 1000
 
@@ -31,12 +31,18 @@ class RadioSettings(Schema):
     """Carrier frequency."""
     bs_height_m: float = Field(10.0, ge=0, le=500)
     """Height of the BS's antenna."""
+    bs_antennas: int = Field(1, ge=1, le=256)
+    """Antennas at the BS, N, in a horizontal line half a wavelength apart."""
+    bs_yaw_deg: float = Field(0.0, ge=-360, le=360)
+    """The direction of that line, anticlockwise from east."""
     csi_error: float = Field(0.0, ge=0, le=10)
     """Standard deviation of the estimation error, relative to each link's RMS amplitude."""
     eavesdropper_side: Literal["own", "user"] = "own"
     """Which side of the surface an eavesdropper hears: its own, or the user's, as eq. 27 is printed."""
     eavesdropper_knowledge: Annotated[str, KNOWLEDGE] = "channel"
     """What controllers know of the eavesdroppers: their channels, only their positions, or nothing."""
+    colluding: bool = False
+    """Whether the eavesdroppers combine what they hear, so that their SINRs add."""
     access: Annotated[str, ACCESS_SCHEMES] = "superposition"
     """How users share the band: all signals interfere, each has a part of the band, or weaker ones are cancelled."""
     power_control: bool = False
@@ -59,8 +65,8 @@ class RadioSettings(Schema):
         return KNOWLEDGE[self.eavesdropper_knowledge]
 
     @property
-    def hides_truth(self) -> bool:
-        return self.csi_error > 0 or not self.knowledge.is_complete
+    def has_array(self) -> bool:
+        return self.bs_antennas > 1
 
     @property
     def bandwidth_hz(self) -> float:
@@ -133,6 +139,18 @@ class SurfaceSettings(Schema):
     """Share of the reflected power that the hardware keeps."""
     transmit_efficiency: float = Field(1.0, gt=0, le=1)
     """Share of the transmitted power that the hardware keeps."""
+    gain_db: float = Field(0.0, ge=0, le=100)
+    """The largest power gain of an active surface; 0 is a passive one."""
+    power_dbm: float = Field(20.0, ge=-30, le=60)
+    """The most that an active surface radiates, noise included. It is added to the UAV's power."""
+
+    @property
+    def is_active(self) -> bool:
+        return self.gain_db > 0
+
+    @property
+    def power_w(self) -> float:
+        return 10 ** (self.power_dbm / 10 - 3) if self.is_active else 0.0
 
     @property
     def protocol(self) -> "SurfaceMode":
@@ -155,6 +173,12 @@ class UavSettings(Schema):
     """Top speed, V_max."""
     clearance_m: float = Field(2.0, ge=0, le=50)
     """Distance kept from buildings that reach the altitude."""
+    jitter_deg: float = Field(0.0, ge=0, le=45)
+    """Standard deviation of the roll, the pitch and the yaw in each slot. Controllers do not see them."""
+    payload_kg: float = Field(0.0, ge=0, le=1000)
+    """Carried on top of `weight_n`. It raises the induced power and velocity."""
+    weight_n: float = Field(20.0, gt=0)
+    """The weight, W, for which the induced power and velocity are stated."""
     blade_power_w: float = Field(79.86, gt=0)
     """Blade profile power when hovering, P_0."""
     induced_power_w: float = Field(88.63, gt=0)
@@ -171,6 +195,11 @@ class UavSettings(Schema):
     """Rotor solidity, s."""
     rotor_area_m2: float = Field(0.503, gt=0)
     """Rotor disc area, A."""
+
+    @property
+    def load_factor(self) -> float:
+        """The weight with the payload, over that without."""
+        return 1 + self.payload_kg * GRAVITY_MPS2 / self.weight_n
 
 
 class ServiceSettings(Schema):
@@ -274,6 +303,16 @@ class TwinSettings(Schema):
         if self.channel.wall_loss and self.channel.blockage != "buildings":
             raise ValueError('channel.wall_loss needs channel.blockage = "buildings"')
         return self
+
+    @property
+    def hides_truth(self) -> bool:
+        """Whether controllers see anything but the true channels."""
+        return self.radio.csi_error > 0 or not self.radio.knowledge.is_complete or self.uav.jitter_deg > 0
+
+    @property
+    def needs_matrix(self) -> bool:
+        """Whether rates take each stream's power at each car, and not just a gain for each car."""
+        return self.radio.has_array or self.radio.colluding or self.surface.is_active
 
     @property
     def deadline_slots(self) -> int:

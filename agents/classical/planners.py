@@ -10,6 +10,7 @@ from twin.control.action import Action
 from twin.control.beam_action import picked
 from twin.control.controller import Controller
 from twin.control.observation import Observation
+from twin.radio.precoder import Streams
 from twin.radio.rates import secrecy_rate_bps
 from twin.radio.slot import receive
 from twin.scene import Scene
@@ -51,12 +52,13 @@ class MaxWeight(Controller):
         phases = (state.direct[:, :users, None].angle() - state.cascaded[:, :users].angle()).transpose(0, 1)
         phases, beta = phases[:, :, None].expand(-1, -1, 2, -1), state.reflect_side[:, :users].T.float()
         shares = torch.eye(users, device=beta.device)[:, None].expand(-1, len(state.queue), -1)
-        rates = receive(state, beta, phases, settings).rates_bps(shares, settings.radio)
+        streams = Streams(settings.radio.power_w * shares)
+        rates = receive(state, beta, phases, settings, streams).rates_bps(shares, settings.radio)
         rate, leak = (values.diagonal(dim1=0, dim2=2) for values in rates)
         secure_bps = secrecy_rate_bps(rate, leak)
         if self.scene.goal.packet_price and not self.scene.goal.secrecy_price:  # Only the part that carries data pays.
             secure_bps = secure_bps.minimum(state.queue * (settings.service.packet_bits / settings.episode.slot_s))
         # The plain rate decides where nobody can be secure.
         weight = (state.queue + settings.service.arrival_rate) * (secure_bps + 1e-6 * rate)
-        trials = Action(self._plan.move_m(observation), beta, phases, settings.radio.power_w * shares)
+        trials = Action(self._plan.move_m(observation), beta, phases, streams.power_w)
         return picked(trials, weight.masked_fill(~state.active_users, -1).argmax(dim=-1))

@@ -26,8 +26,8 @@ from agents.training.optimisers import Optimiser, Temperatures, frozen_copy, pol
 from startwin_core.tensors import map_tensors, mean_over_active, tensor_record
 from twin.control.action import Action
 from twin.environment import Step
-from twin.radio.rates import Reception
-from twin.radio.slot import Service, receive, share_out
+from twin.radio.rates import Received, ReceivedPowers
+from twin.radio.slot import Service, receive_truly, share_out
 from twin.radio.state import SlotState
 from twin.service.goal import Goal
 from twin.service.metrics import Metrics
@@ -75,7 +75,7 @@ class HcSac(Learner):
         self._critic_optimiser = Optimiser(self._critics, learner.learning_rate)
         self._temperatures = Temperatures([learner.high_entropy, learner.low_entropy], device)
         self._multipliers = Multipliers(learner.max_multiplier)
-        self._keeps_truth = any(scenario.radio.hides_truth for scenario in setup.scenarios)
+        self._keeps_truth = any(scenario.hides_truth for scenario in setup.scenarios)
         self._sample = Graphed(self._sample_action, self.generator)
         self._before: tuple[PostDecisionState, Tensor, Tensor | None] | None = None
 
@@ -109,7 +109,9 @@ class HcSac(Learner):
         # 1. Sample both options from the actors, and play them on the slot model.
         decision = self.policy.decide(features, self.generator, settings)
         options, probabilities = decision.options, decision.probabilities
-        reception = receive(state, options.beta, options.phases, settings) if batch.truth else decision.reception
+        reception = decision.reception
+        if batch.truth:
+            reception = receive_truly(state, features.state, options.beta, options.phases, settings, options.streams)
         service = share_out(reception, options.power_w / settings.radio.power_w, state.queue, settings)
         after, energy_j = post_decision_state(features, options.move_m, settings)
         next_value = self._targets(after, settings)
@@ -171,10 +173,12 @@ class HcSac(Learner):
         return torch.stack([critic_loss.detach(), actor_loss.detach(), *temperatures])
 
 
-def _best_shared_q(reception: Reception, objective: Objective, q_value: Callable[[Service], Tensor]) -> Tensor:
+def _best_shared_q(reception: Received, objective: Objective, q_value: Callable[[Service], Tensor]) -> Tensor:
     """Q under the shared option's beams, with the split of the power that enumeration finds."""
     shared = map_tensors(lambda both: both[0], reception)
-    return q_value(share_out(shared, objective.best_shares(shared), objective.state.queue, objective.settings))
+    level = shared.shares.sum(dim=-1, keepdim=True) if isinstance(shared, ReceivedPowers) else None
+    shares = objective.best_shares(shared) if level is None else level * objective.best_shares(shared.at_level(level))
+    return q_value(share_out(shared, shares, objective.state.queue, objective.settings))
 
 
 def _forecast_loss(

@@ -1,8 +1,10 @@
 """`--log`: every slot of every episode, enough to recompute each result."""
 
 import json
+import math
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Any
@@ -15,6 +17,7 @@ from startwin.config.compose import Config
 from startwin_core.errors import InputError
 from startwin_core.storage import DRAFT, atomic_path, naming_failures, require_unused
 from twin.environment import Step
+from twin.radio.precoder import MAX_NOISE_BEAMS
 from twin.scene import Scene
 
 FORMAT = 2
@@ -23,7 +26,7 @@ MAX_GIGABYTES = {".npz": 20, ".mat": 2}
 
 
 def _arrays(step: Step) -> dict[str, Tensor]:
-    truth, service = step.truth, step.service
+    truth, service, action = step.truth, step.service, step.action
     return {
         "uav_xyz_m": truth.uav_xyz_m,
         "vehicle_xyz_m": truth.vehicle_xyz_m,
@@ -37,8 +40,9 @@ def _arrays(step: Step) -> dict[str, Tensor]:
         "h_air": truth.channels.air,
         "coeff_reflect": step.coefficients[:, 0],
         "coeff_transmit": step.coefficients[:, 1],
-        "beta": step.action.beta,
-        "power_w": step.action.power_w,
+        "beta": action.beta,
+        "power_w": action.power_w,
+        "precoder": action.power_w.sqrt()[:, None] + 0j if action.precoder is None else action.precoder,
         "queue": truth.queue,
         "arrivals": step.arrivals,
         "rate_bps": service.rate_bps,
@@ -57,16 +61,26 @@ class _Spool:
     """
 
     def __init__(self, file: IO[bytes], episodes: int, like: NDArray) -> None:
-        self._file, self._dtype, self._shape = file, like.dtype, (episodes, *like.shape[1:])
+        self._file, self._dtype, self.shape = file, like.dtype, (episodes, *like.shape[1:])
 
     def put(self, slot: int, first_episode: int, values: NDArray) -> None:
-        self._file.seek((slot * self._shape[0] + first_episode) * values[0].nbytes)
+        if values.ndim > 1 and (missing := self.shape[-1] - values.shape[-1]):
+            values = np.pad(values, [(0, 0)] * (values.ndim - 1) + [(0, missing)])
+        self._file.seek((slot * self.shape[0] + first_episode) * values[0].nbytes)
         self._file.write(np.asarray(values, self._dtype).tobytes())
+
+    def widened(self, file: IO[bytes], like: NDArray) -> "_Spool":
+        """A copy in `file`, with zeros added along the last axis."""
+        wider, row_bytes = _Spool(file, self.shape[0], like), self._dtype.itemsize * math.prod(self.shape[1:])
+        self._file.seek(0)
+        for slot, chunk in enumerate(iter(partial(self._file.read, row_bytes * self.shape[0]), b"")):
+            wider.put(slot, 0, np.frombuffer(chunk, self._dtype).reshape(-1, *self.shape[1:]))
+        return wider
 
     def read(self, slots: int) -> NDArray:
         """[episodes, slots, ...]"""
         self._file.flush()
-        shape = (slots, *self._shape)
+        shape = (slots, *self.shape)
         values = np.memmap(self._file, self._dtype, "r", shape=shape) if all(shape) else np.empty(shape, self._dtype)
         return values.swapaxes(0, 1)
 
@@ -87,13 +101,18 @@ class SlotLog:
             values = tensor.numpy(force=True)
             if name not in self._spools:
                 self._spools[name] = _Spool(self._new_file(), self._episodes, values)
+            elif values.shape[1:] > self._spools[name].shape[1:]:  # The precoder has gained columns of noise.
+                self._spools[name] = self._spools[name].widened(self._new_file(), values)
             self._spools[name].put(slot, self._rows.start, values)
         self._spools["uav_xyz_m"].put(slot + 1, self._rows.start, step.next_uav_xyz_m.numpy(force=True))
         self._played = slot + 1
 
     def take(self) -> dict[str, NDArray]:
-        """The slots that were played."""
-        return {name: spool.read(self._played + (name == "uav_xyz_m")) for name, spool in self._spools.items()}
+        """The slots that were played. One antenna's precoder says no more than the powers, unless it has noise."""
+        arrays = {name: spool.read(self._played + (name == "uav_xyz_m")) for name, spool in self._spools.items()}
+        if arrays and arrays["precoder"].shape[-2:] == (1, arrays["power_w"].shape[-1]):
+            del arrays["precoder"]
+        return arrays
 
 
 @contextmanager
@@ -101,7 +120,9 @@ def slot_log(path: Path, episodes: int, config: Config, scene: Scene) -> Iterato
     require_unused(path)
     if (kind := path.suffix.lower()) not in MAX_GIGABYTES:
         raise InputError(f"--log must end in {' or '.join(MAX_GIGABYTES)}, unlike {path}.")
-    gigabytes = 8e-9 * episodes * config.episode.slots * (config.vehicles.seats + 3) * (config.surface.elements + 6)
+    seats, elements, antennas = config.vehicles.seats, config.surface.elements, config.radio.bs_antennas
+    values = (seats + 3) * (elements + 6) + (antennas - 1) * (elements + 2 * seats + MAX_NOISE_BEAMS)
+    gigabytes = 8e-9 * episodes * config.episode.slots * values
     if gigabytes > MAX_GIGABYTES[kind]:
         raise InputError(
             f"The log would take {gigabytes:.1f} GB, and the limit for {kind} is {MAX_GIGABYTES[kind]}. "

@@ -17,7 +17,7 @@ from agents.optimiser.refine import Refined
 from agents.policy import PolicyController
 from agents.schemes import make_policy
 from bridge.episodes import episode_range
-from startwin_core.tensors import squared_magnitude
+from startwin_core.tensors import squared_magnitude, tensors_in
 from tests.twins import Erratic, config_of, means_of, steps_of, tally_of, twin_of
 from twin import draws
 from twin.radio.rates import Reception
@@ -118,14 +118,17 @@ def test_the_total_power_is_an_action_only_when_asked():
 
 
 @pytest.mark.parametrize("knowledge", ["channel", "position", "none"])
-@pytest.mark.parametrize("name", ["hcsac", "hcsac-paper", "refined", "lyapunov", "max-weight"])
-def test_what_is_hidden_cannot_change_an_action(name, knowledge):
+@pytest.mark.parametrize(
+    ("name", "antennas"),
+    [*((name, 1) for name in ("hcsac", "hcsac-paper", "refined", "lyapunov", "max-weight")), ("refined", 4)],
+)
+def test_what_is_hidden_cannot_change_an_action(name, antennas, knowledge):
     """The eavesdroppers get other fading and shadowing or, where nothing is known of them, other places too."""
     changes = {
         "preset": "3gpp",
         "surface.elements": 16,
         "service.secure_only": False,  # Otherwise a queue would tell of its past secrecy rates.
-        "radio": {"eavesdropper_knowledge": knowledge, "csi_error": 0.1},
+        "radio": {"eavesdropper_knowledge": knowledge, "csi_error": 0.1, "bs_antennas": antennas},
     }
     config, episodes = config_of(changes), episode_range("test", 0, 0, 16)
     policy = make_policy(name if name == "hcsac-paper" else "hcsac", config.twin, config.learner)
@@ -139,7 +142,9 @@ def test_what_is_hidden_cannot_change_an_action(name, knowledge):
         with twin_of(changes) as twin, pytest.MonkeyPatch.context() as patch, torch.no_grad():
             links, seats, shadowed = draws._links, twin._seats_by_slot, twin._shadowed
             patch.setattr(
-                draws, "_links", lambda *of: (type(s)(disturb(s.direct), disturb(s.hops)) for s in links(*of))
+                draws,
+                "_links",
+                lambda *of: (replace(s, direct=disturb(s.direct), hops=disturb(s.hops)) for s in links(*of)),
             )
             patch.setattr(twin, "_shadowed", lambda *of: disturb(shadowed(*of)))
             if knowledge == "none":
@@ -153,7 +158,7 @@ def test_what_is_hidden_cannot_change_an_action(name, knowledge):
             controller.reset(episodes)
             steps = [twin.step(controller.act(twin.reset(episodes)))]
             steps += [twin.step(controller.act(twin.advance())) for _ in range(2)]
-        return torch.cat([part.flatten() for step in steps for part in vars(step.action).values()]), steps[0].service
+        return torch.cat([part.flatten() for step in steps for part in tensors_in(step.action)]), steps[0].service
 
     (one, served), (other, served_otherwise) = actions(0), actions(1)
     assert not torch.equal(served.leak_bps, served_otherwise.leak_bps)
@@ -170,7 +175,8 @@ def test_a_position_gives_an_eavesdroppers_mean_gain():
 
     steps = steps_of(Watching, {"preset": "paper", "radio.eavesdropper_knowledge": "position"}, episodes=32)
     ratios = [
-        step.truth.state.gain_with(step.reflected) / seen.gain_with(step.coefficients @ seen.cascaded.mT)
+        step.truth.state.gain_with(step.coefficients @ step.truth.state.cascaded.mT)
+        / seen.gain_with(step.coefficients @ seen.cascaded.mT)
         for step, seen in zip(steps, gains, strict=True)
     ]
     assert torch.stack(ratios)[..., 6:].mean() == pytest.approx(1, abs=0.05)

@@ -6,7 +6,7 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from startwin_core.tensors import constant, phasor, tensor_record
+from startwin_core.tensors import constant, map_tensors, phasor, tensor_record
 from twin.channel.propagation import Propagation, Rays
 from twin.settings import TwinSettings
 
@@ -16,7 +16,7 @@ class Links:
     """One tensor for each kind of link, over leading axes of episodes. Cars are users first, then eavesdroppers."""
 
     direct: Tensor
-    """BS to car: [..., cars]."""
+    """BS to car: [..., cars]. An array's channels have a last axis of antennas, here and in the feeder."""
     feeder: Tensor
     """BS to surface: [...], or [..., elements] for channels."""
     air: Tensor
@@ -31,6 +31,21 @@ class Scatter:
     """[episodes, cars]."""
     hops: Tensor
     """[episodes, 1 + cars, elements]: the feeder, then the surface's link to each car."""
+    more_direct: Tensor | None = None
+    """[episodes, antennas after the first, cars]."""
+    more_feeder: Tensor | None = None
+    """[episodes, antennas after the first, elements]."""
+
+    @property
+    def links(self) -> Links:
+        first = _as_links(self.direct, self.hops)
+        if self.more_direct is None or self.more_feeder is None:
+            return first
+        direct, feeder = (
+            torch.cat([one.unsqueeze(-1), more.mT], dim=-1)
+            for one, more in ((first.direct, self.more_direct), (first.feeder, self.more_feeder))
+        )
+        return Links(direct, feeder, first.air)
 
 
 @tensor_record
@@ -42,6 +57,12 @@ class Paths:
     propagation: Propagation
     gain: Tensor
     """[episodes, links]: the mean power gain without shadowing, the element's pattern included."""
+    tilted: Tensor | None = None
+    """The rays' directions in the frame of a panel that jitters."""
+
+    @property
+    def at_panel(self) -> Tensor:
+        return self.rays.direction if self.tilted is None else self.tilted
 
     def by_place(self, values: Tensor) -> Links:
         """[episodes, links] as [episodes, cars], [episodes, places] and [episodes, places, cars]."""
@@ -55,7 +76,8 @@ class Paths:
         return Links(direct, feeder.squeeze(1), air)
 
 
-def panel_normal(yaw_deg: float, device: torch.device) -> Tensor:
+def heading(yaw_deg: float, device: torch.device) -> Tensor:
+    """The horizontal unit vector, such as the panel's normal."""
     return constant((math.cos(math.radians(yaw_deg)), math.sin(math.radians(yaw_deg)), 0.0), device)
 
 
@@ -100,12 +122,47 @@ def draw_channels(paths: Paths, gain: Tensor, scatter: Scatter | None, settings:
     steady, diffuse = rician_amplitudes(gain, paths.propagation.rician)
     cycles = (rays.distance_m[:, :cars] / settings.radio.wavelength_m).frac()
     direct = torch.polar(steady[:, :cars], cycles * (-2 * math.pi))
-    arriving = rays.direction[:, cars:] * constant(((1.0,),) + ((-1.0,),) * cars, gain.device)
-    hops = steering(arriving, steady[:, cars:, None], settings)
+    signs, amplitude = constant(((1.0,),) + ((-1.0,),) * cars, gain.device), steady[:, cars:, None]
+    if paths.tilted is not None:  # The panel turns about its centre, where the phase stays.
+        turn = (rays.direction - paths.tilted)[:, cars:] * signs
+        amplitude = amplitude * phasor(turn @ _centre(settings, gain.device))
+    hops = steering(paths.at_panel[:, cars:] * signs, amplitude, settings)
+    if settings.radio.has_array:
+        channels = _from_each_antenna(_as_links(direct, hops), paths, settings)
+        return channels if scatter is None else _plus(channels, paths.by_kind(diffuse), scatter)
     if scatter is not None:
         direct.addcmul_(diffuse[:, :cars], scatter.direct)
         torch.view_as_real(hops).addcmul_(diffuse[:, cars:, None, None], torch.view_as_real(scatter.hops))
     return _as_links(direct, hops)
+
+
+def _centre(settings: TwinSettings, device: torch.device) -> Tensor:
+    """pi times its offset from the first element, in half wavelengths: [3, 1]."""
+    slopes, counts = _phase_slopes(settings.surface.elements, settings.surface.yaw_deg, device)
+    columns, rows = slopes.split_with_sizes(counts, dim=-1)
+    return columns.mean(dim=-1, keepdim=True) + rows.mean(dim=-1, keepdim=True)
+
+
+def array_response(direction: Tensor, settings: TwinSettings) -> Tensor:
+    """Towards the unit vector u, the BS's antenna n has the phase pi n u . axis: [..., 3] -> [..., antennas]."""
+    radio, device = settings.radio, direction.device
+    along = direction @ heading(radio.bs_yaw_deg, device)
+    return phasor(along.unsqueeze(-1) * (math.pi * torch.arange(radio.bs_antennas, device=device)))
+
+
+def _from_each_antenna(first: Links, paths: Paths, settings: TwinSettings) -> Links:
+    turns = array_response(paths.rays.direction[:, : paths.cars + 1], settings)
+    # The feeder's ray runs towards the BS.
+    return Links(first.direct[..., None] * turns[:, :-1], first.feeder[..., None] * turns[:, -1:].conj(), first.air)
+
+
+def _plus(channels: Links, deviations: Links, scatter: Scatter) -> Links:
+    """With scatter of each link's standard deviation."""
+
+    def add(channel: Tensor, deviation: Tensor, drawn: Tensor) -> Tensor:
+        return channel + deviation.view(*deviation.shape, *[1] * (drawn.dim() - deviation.dim())) * drawn
+
+    return map_tensors(add, channels, deviations, scatter.links)
 
 
 def estimate_channels(true: Links, gain: Links, error: Scatter, csi_error: float) -> Links:
@@ -114,9 +171,11 @@ def estimate_channels(true: Links, gain: Links, error: Scatter, csi_error: float
     The error is relative to each link's RMS amplitude. The paper's absolute 0.02 would be thousands of times the
     channel.
     """
-    errors = _as_links(error.direct, error.hops)
-    return Links(
-        direct=true.direct + csi_error * gain.direct.sqrt() * errors.direct,
-        feeder=true.feeder + csi_error * gain.feeder.sqrt()[..., None] * errors.feeder,
-        air=true.air + csi_error * gain.air.sqrt()[..., None] * errors.air,
-    )
+    return _plus(true, map_tensors(lambda mean: csi_error * mean.sqrt(), gain), error)
+
+
+def by_antenna(channels: Links) -> Links:
+    """With an axis of antennas, even for one."""
+    if channels.feeder.dim() == channels.air.dim():
+        return channels
+    return Links(channels.direct.unsqueeze(-1), channels.feeder.unsqueeze(-1), channels.air)

@@ -1,6 +1,9 @@
 """A controller's decision (eq. 45), and the mappings that make one feasible (eqs. 65-73)."""
 
+import cmath
 import math
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -8,13 +11,17 @@ from torch import Tensor
 
 from startwin_core.errors import InputError
 from startwin_core.layout import Layout
-from startwin_core.tensors import tensor_record
+from startwin_core.tensors import squared_magnitude, tensor_record
 from twin.channel.propagation import gain_of
+from twin.radio.precoder import Streams, default_loads
 from twin.settings import TwinSettings
 
 LOGIT_SCALE = 3.0
 """Squashed outputs lie in (-1, 1). Unscaled, eq. 72 could give none of six users more than 60% of the power."""
 POWER_RANGE_DB = 30.0
+LOAD_RANGE = 7.0
+"""An output multiplies a car's load by exp of up to this, either way: 30 dB."""
+MAX_LOAD, MAX_NOISE_COLUMNS = 1e6, 512
 HIGH_LEVEL = Layout(("move", 2), "beta")
 """The outputs that every kind of action starts with."""
 
@@ -29,6 +36,23 @@ class Action:
     """[episodes, sides, elements] in radians, reflection first. None takes the surface away."""
     power_w: Tensor
     """[episodes, users]. They may add up to less than P_max."""
+    precoder: Tensor | None = None
+    """[episodes, antennas, streams] in square roots of watts: a column for each user, then any of artificial noise.
+
+    It takes the place of the powers. Without it, the BS uses regularised zero-forcing on the estimates.
+    """
+    loads: Tensor | None = None
+    """[episodes, cars]: how much that spares each car. By default a user's share, and 30 for an eavesdropper."""
+    noise_w: Tensor | None = None
+    """[episodes]: the power of its artificial noise."""
+
+    @property
+    def streams(self) -> Streams:
+        return Streams(self.power_w, self.loads, self.noise_w, self.precoder)
+
+    @property
+    def total_w(self) -> Tensor:
+        return self.power_w.sum(dim=-1) + (0 if self.noise_w is None else self.noise_w)
 
 
 def to_move_m(squashed: Tensor, settings: TwinSettings) -> Tensor:
@@ -58,54 +82,100 @@ def to_total_w(level: Tensor | None, settings: TwinSettings) -> Tensor | float:
     return settings.radio.power_w * gain_of(-POWER_RANGE_DB * level.clamp(max=0)).unsqueeze(-1)
 
 
-def with_level(layout: Layout, settings: TwinSettings) -> Layout:
-    """Under `radio.power_control`, an action ends in the level of the total power."""
+def to_noise_share(squashed: Tensor) -> Tensor:
+    """Of the total power: from nearly none, by way of a twentieth at 0, to nine tenths."""
+    return torch.sigmoid(5 * squashed - 3)
+
+
+def with_options(layout: Layout, settings: TwinSettings) -> Layout:
+    """An array adds each car's load and the artificial noise, and `radio.power_control` the total power's level."""
+    if settings.radio.has_array:
+        layout = layout + Layout(("loads", settings.vehicles.seats), "noise")
     return layout + Layout("level") if settings.radio.power_control else layout
+
+
+def precoded(action: Action, outputs: Mapping[str, Tensor], settings: TwinSettings) -> Action:
+    """With the loads and the noise that `outputs` ask for, if any. The noise takes its power from the users."""
+    if "loads" not in outputs:
+        return action
+    noise = to_noise_share(outputs["noise"])
+    power_w = action.power_w * (1 - noise).unsqueeze(-1)
+    loads = default_loads(power_w, settings) * (LOAD_RANGE * outputs["loads"]).exp()
+    return replace(action, power_w=power_w, loads=loads, noise_w=noise * action.total_w)
 
 
 def raw_layout(settings: TwinSettings) -> Layout:
     """The paper's raw action (eq. 65)."""
     low_level = Layout(("phases", 2 * settings.surface.elements), ("logits", settings.vehicles.users))
-    return with_level(HIGH_LEVEL + low_level, settings)
+    return with_options(HIGH_LEVEL + low_level, settings)
 
 
 def from_raw(squashed: Tensor, active_users: Tensor, settings: TwinSettings) -> Action:
     """From [episodes, raw_layout] in [-1, 1]."""
     parts = raw_layout(settings).split(squashed)
-    return Action(
+    action = Action(
         move_m=to_move_m(parts["move"], settings),
         beta=to_beta(parts["beta"]),
         phases=to_phases(parts["phases"].unflatten(-1, (2, -1))),
         power_w=to_shares(parts["logits"], active_users) * to_total_w(parts.get("level"), settings),
     )
+    return precoded(action, parts, settings)
 
 
 def checked(action: Action, active_users: Tensor, settings: TwinSettings) -> Action:
-    """Any controller's action as float32 tensors, or an error that says what is wrong with it."""
+    """Any controller's action as single-precision tensors, or an error that says what is wrong with it."""
     if not isinstance(action, Action):
         raise InputError(f"A controller must return a startwin.Action, not {type(action).__name__}.")
-    episodes, users = active_users.shape
+    (episodes, users), antennas = active_users.shape, settings.radio.bs_antennas
     shapes = {
         "move_m": (episodes, 2),
         "beta": (episodes,),
         "phases": (episodes, 2, settings.surface.elements),
         "power_w": (episodes, users),
+        "precoder": (episodes, antennas, users),
+        "loads": (episodes, settings.vehicles.seats),
+        "noise_w": (episodes,),
     }
-    parts: dict[str, Any] = {"phases": None}
+    needed = ("move_m", "beta", "power_w" if action.precoder is None else "precoder")
+    parts: dict[str, Any] = dict.fromkeys(shapes)
     for name, value in vars(action).items():
-        if value is not None or name != "phases":
-            parts[name] = part = torch.as_tensor(value, dtype=torch.float32, device=active_users.device).detach()
-            if part.shape != shapes[name]:
-                raise InputError(
-                    f"The controller's {name} must have the shape {shapes[name]}, not {tuple(part.shape)}."
-                )
-            if not math.isfinite(part.sum()):
-                raise InputError(f"The controller's {name} must be finite.")
+        if value is None and name not in needed:
+            continue
+        kind = torch.complex64 if name == "precoder" else torch.float32
+        parts[name] = part = torch.as_tensor(
+            () if value is None else value, dtype=kind, device=active_users.device
+        ).detach()
+        if name == "precoder" and part.dim() == 3 and 0 < part.shape[-1] - users <= MAX_NOISE_COLUMNS:
+            shapes[name] = (episodes, antennas, part.shape[-1])
+        if part.shape != shapes[name]:
+            more = f", or up to {MAX_NOISE_COLUMNS} further columns of noise" * (name == "precoder")
+            raise InputError(
+                f"The controller's {name} must have the shape {shapes[name]}{more}, not {tuple(part.shape)}."
+            )
+        if not cmath.isfinite(part.sum()):
+            raise InputError(f"The controller's {name} must be finite.")
+    if parts["precoder"] is not None:
+        return of_precoder(Action(**parts), parts["precoder"], users)
     return Action(**parts)
+
+
+def of_precoder(action: Action, precoder: Tensor, users: int) -> Action:
+    """With this precoder, and the powers that it has."""
+    powers_w = squared_magnitude(precoder).sum(dim=-2)
+    noise_w = powers_w[..., users:].sum(dim=-1) if precoder.shape[-1] > users else None
+    return replace(action, power_w=powers_w[..., :users], precoder=precoder, loads=None, noise_w=noise_w)
 
 
 def make_feasible(action: Action, active_users: Tensor, settings: TwinSettings) -> Action:
     """Hold any controller to eqs. 6 and 23, and give no power to an empty seat."""
-    power_w = action.power_w.relu() * active_users
-    power_w = power_w / (power_w.sum(dim=-1, keepdim=True) / settings.radio.power_w).clamp(min=1)
-    return Action(action.move_m, action.beta.clamp(0, 1), action.phases, power_w)
+    loads, noise_w = (None if part is None else part.relu() for part in (action.loads, action.noise_w))
+    power_w, users = action.power_w.relu() * active_users, active_users.shape[-1]
+    total_w = power_w.sum(dim=-1, keepdim=True)
+    excess = ((total_w if noise_w is None else total_w + noise_w.unsqueeze(-1)) / settings.radio.power_w).clamp(min=1)
+    loads = None if loads is None else loads.clamp(max=MAX_LOAD)
+    noise_w = None if noise_w is None else noise_w / excess.squeeze(-1)
+    feasible = Action(action.move_m, action.beta.clamp(0, 1), action.phases, power_w / excess, None, loads, noise_w)
+    if action.precoder is None:
+        return feasible
+    kept = torch.constant_pad_nd(active_users, (0, action.precoder.shape[-1] - users), True)
+    return of_precoder(feasible, action.precoder * (kept * excess.rsqrt()).unsqueeze(-2), users)

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from startwin_core.layout import Layout
-from startwin_core.tensors import squared_magnitude, tensor_record
-from twin.control.action import HIGH_LEVEL, Action, to_beta, to_move_m, to_shares, to_total_w, with_level
+from startwin_core.tensors import map_tensors, squared_magnitude, tensor_record
+from twin.control.action import HIGH_LEVEL, Action, precoded, to_beta, to_move_m, to_shares, to_total_w, with_options
 from twin.control.flat_state import path_strength
 from twin.radio.link import audible_sides, combine, via_surface
 from twin.radio.state import SlotState
@@ -50,8 +50,13 @@ class Choice:
 def picked(options: Action, index: Tensor) -> Action:
     """For each episode, one of several actions that share a move."""
     rows = index, torch.arange(len(index), device=index.device)
-    phases = None if options.phases is None else options.phases[rows]
-    return replace(options, beta=options.beta[rows], phases=phases, power_w=options.power_w[rows])
+    parts: dict[str, Any] = {name: part for name, part in vars(options).items() if name != "move_m"}
+    return replace(options, **{name: part[rows] for name, part in parts.items() if part is not None})
+
+
+def joined(*options: Action) -> Action:
+    """Several sets of options as one, with the first one's move."""
+    return replace(map_tensors(lambda *parts: torch.cat(parts), *options), move_m=options[0].move_m)
 
 
 @tensor_record
@@ -76,7 +81,7 @@ class PathStatistics:
 def low_level_layout(settings: TwinSettings) -> Layout:
     """A beam weight or a nulling strength for each car, a power logit for each user, and the choice of option."""
     vehicles = settings.vehicles
-    return with_level(Layout(("beams", vehicles.seats), ("logits", vehicles.users), "single_user"), settings)
+    return with_options(Layout(("beams", vehicles.seats), ("logits", vehicles.users), "single_user"), settings)
 
 
 def beam_layout(settings: TwinSettings) -> Layout:
@@ -103,7 +108,7 @@ def from_beams(state: SlotState, statistics: PathStatistics, squashed: Tensor, s
     shares = torch.stack([sparse_shares(parts["logits"], active), only_the_best(parts["logits"], active)])
     power_w = shares * to_total_w(parts.get("level"), settings)
     options = Action(to_move_m(parts["move"], settings), beta.expand(2, -1), phases.expand(2, *phases.shape), power_w)
-    return Choice(options, parts["single_user"])
+    return Choice(precoded(options, parts, settings), parts["single_user"])
 
 
 class _Unit(torch.autograd.Function):

@@ -73,7 +73,9 @@ def side_by_side(twin: Twin) -> int:
         if device.type == "cuda"
         else CPU_BATCH_PATHS
     )
-    each = max(settings.vehicles.seats, 8) * max(settings.surface.elements, settings.episode.slots, 64)
+    cars, antennas = max(settings.vehicles.seats, 8), settings.radio.bs_antennas
+    each = (cars + antennas // 2) * max(settings.surface.elements, settings.episode.slots, 64)
+    each = max(each, cars * cars) if settings.needs_matrix else each
     return 1 if twin.traffic.lockstep else max(1, paths // each)
 
 

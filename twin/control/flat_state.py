@@ -41,7 +41,7 @@ def flat_state(observation: Observation, scene: Scene, made_for: TwinSettings | 
     direction, beam_gain = state.direct.sgn(), (path_strength(state.cascaded) * settings.surface.elements).square()
     of_cars = [
         *(observation.vehicle_xyz_m[..., :2] / half_m - 1).unbind(dim=-1),
-        *log_snr(torch.stack([state.direct_gain, beam_gain]) * settings.radio.power_over_noise),
+        *log_snr(torch.stack([state.array_gain, beam_gain]) * settings.radio.power_over_noise),
         direction.real,
         direction.imag,
         state.reflect_side,
@@ -60,7 +60,7 @@ def flat_state(observation: Observation, scene: Scene, made_for: TwinSettings | 
         ).unbind(-1)
     of_uav = [
         *(observation.uav_xyz_m[:, :2] / half_m - 1).unbind(dim=-1),
-        log_feeder(squared_magnitude(observation.channels.feeder).mean(dim=-1)),
+        log_feeder(squared_magnitude(observation.channels.feeder).flatten(1).mean(dim=-1)),
         observation.blocked.feeder,
         observation.last_beta,
         observation.energy_used_j / settings.episode_limits["energy_j"],

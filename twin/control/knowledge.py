@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 
 from startwin_core.tensors import squared_magnitude
-from twin.channel.fading import Links, Paths, draw_channels, rician_amplitudes
+from twin.channel.fading import Links, Paths, by_antenna, draw_channels, rician_amplitudes
 from twin.control.observation import Observation
+from twin.radio.state import Unseen
 from twin.settings import TwinSettings
 
 MEAN_SIDE_SHARE = 0.5
@@ -17,7 +18,7 @@ MEAN_SIDE_SHARE = 0.5
 class Knowledge:
     """Their channels, estimated like the users'. Another kind hides something."""
 
-    is_complete = True
+    is_complete, sees_eavesdroppers = True, True
 
     def reveal(self, seen: Observation, paths: Paths, gain: Tensor, settings: TwinSettings) -> Observation:
         """What a controller is shown of `seen`. `gain` is each link's mean, without shadowing."""
@@ -25,7 +26,7 @@ class Knowledge:
 
 
 class PositionOnly(Knowledge):
-    """Their channels are what the map says: the surface's line of sight to them, and a mean power for all else.
+    """Their channels are what the map says: the lines of sight to them, and a mean power for all else.
 
     No position is exact to a wavelength, so the direct link's phase is unknown.
     """
@@ -34,20 +35,24 @@ class PositionOnly(Knowledge):
 
     def reveal(self, seen: Observation, paths: Paths, gain: Tensor, settings: TwinSettings) -> Observation:
         users, known = settings.vehicles.users, seen.channels
-        steady = draw_channels(paths, gain, None, settings).air
-        diffuse = paths.by_kind(rician_amplitudes(gain, paths.propagation.rician)[1]).air
-        scattered = MEAN_SIDE_SHARE * diffuse.square() * squared_magnitude(known.feeder).sum(dim=-1, keepdim=True)
+        steady = draw_channels(paths, gain, None, settings)
+        diffuse = paths.by_kind(rician_amplitudes(gain, paths.propagation.rician)[1].square())
+        air_gain = _eavesdroppers_only(MEAN_SIDE_SHARE * diffuse.air, users)
+        scattered = air_gain * squared_magnitude(known.feeder).flatten(1).sum(dim=-1, keepdim=True)
+        bearings = by_antenna(steady).direct
+        bearings = _eavesdroppers_only(bearings * bearings[..., :1].sgn().conj(), users)
         return replace(
             seen,
-            channels=Links(_users_only(known.direct, users), known.feeder, _users_only(known.air, users, steady)),
-            unseen_gain=_users_only(torch.zeros_like(scattered), users, paths.by_kind(gain).direct + scattered),
+            channels=Links(_users_only(known.direct, users), known.feeder, _users_only(known.air, users, steady.air)),
+            unseen_gain=_eavesdroppers_only(paths.by_kind(gain).direct, users) + scattered,
+            unseen=Unseen(bearings, _eavesdroppers_only(diffuse.direct, users), air_gain),
         )
 
 
 class Nothing(Knowledge):
     """Their seats look empty."""
 
-    is_complete = False
+    is_complete, sees_eavesdroppers = False, False
 
     def reveal(self, seen: Observation, paths: Paths, gain: Tensor, settings: TwinSettings) -> Observation:
         users = settings.vehicles.users
@@ -60,3 +65,7 @@ class Nothing(Knowledge):
 
 def _users_only(values: Tensor, users: int, rest: Tensor | None = None) -> Tensor:
     return torch.cat([values[:, :users], (torch.zeros_like(values) if rest is None else rest)[:, users:]], dim=1)
+
+
+def _eavesdroppers_only(values: Tensor, users: int) -> Tensor:
+    return _users_only(torch.zeros_like(values), users, values)

@@ -1,14 +1,18 @@
 """What a controller sees."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import torch
 from torch import Tensor
 
-from startwin_core.tensors import tensor_record
-from twin.channel.fading import Links
+from startwin_core.tensors import squared_magnitude, tensor_record
+from twin.channel.fading import Links, by_antenna
+from twin.radio.active import nominal_gain
 from twin.radio.link import cascade
-from twin.radio.state import SlotState
+from twin.radio.precoder import feed_beam
+from twin.radio.state import SlotState, Unseen
+from twin.settings import TwinSettings
 
 
 @tensor_record
@@ -37,11 +41,21 @@ class Observation:
     """The mean power gain that the channels leave out, for cars known only by their position."""
     queue_by_age: Tensor | None = None
     """[episodes, users, ages], if there is a deadline: last slot's arrivals first, and those about to expire last."""
+    unseen: Unseen | None = None
+    """The same as `unseen_gain`, in the parts that a precoder can tell apart."""
+    feed: Tensor | None = None
+    """[episodes, antennas], where rates need the whole matrix: the beam under which `state` shows the BS."""
+    feed_gain: Tensor | None = None
+    """[episodes]: an active surface's power gain under that beam."""
 
     @cached_property
     def state(self) -> SlotState:
         """The input of the slot model."""
-        channels = self.channels
+        channels, links = self.channels, None
+        if self.feed is not None:
+            links, feed = by_antenna(channels), self.feed.unsqueeze(-1)
+            feeder = links.feeder @ (feed if self.feed_gain is None else feed * self.feed_gain.sqrt()[:, None, None])
+            channels = Links((links.direct @ feed).squeeze(-1), feeder.squeeze(-1), links.air)
         return SlotState(
             channels.direct,
             cascade(channels),
@@ -50,7 +64,27 @@ class Observation:
             self.queue,
             self.unseen_gain,
             self.queue_by_age,
+            links,
+            None if links is None else self.unseen,
         )
+
+    def with_feed(self, settings: TwinSettings) -> "Observation":
+        """Ready for the whole matrix."""
+        links, scale = by_antenna(self.channels), settings.radio.power_over_noise**0.5
+        feed, gain = torch.ones_like(links.feeder[:, 0]), None
+        if settings.radio.has_array:
+            direct = links.direct if self.unseen is None else links.direct + self.unseen.steady
+            feed = feed_beam(direct * scale, links.feeder * scale, settings.vehicles.users)
+        if settings.surface.is_active:
+            gain = nominal_gain(squared_magnitude(links.feeder @ feed.unsqueeze(-1)).mean(dim=(-2, -1)), settings)
+        seen = replace(self, feed=feed, feed_gain=gain)
+        if self.unseen is None:
+            return seen
+        steady, fed = (
+            squared_magnitude(rows @ feed.unsqueeze(-1))[..., 0] for rows in (self.unseen.steady, links.feeder)
+        )
+        fed = fed.sum(dim=-1, keepdim=True) * (1 if gain is None else gain.unsqueeze(-1))
+        return replace(seen, unseen_gain=steady + self.unseen.direct_gain + self.unseen.air_gain * fed)
 
     @property
     def next_vehicle_xyz_m(self) -> Tensor:

@@ -13,16 +13,29 @@ def limit_move(move_m: Tensor, max_move_m: float) -> Tensor:
 
 
 def propulsion_power_w(speed_mps: Tensor, uav: UavSettings) -> Tensor:
-    """Blade, induced and parasite power of a rotary-wing UAV in level flight (eq. 38)."""
+    """Blade, induced and parasite power of a rotary-wing UAV in level flight (eq. 38).
+
+    By momentum theory, the induced velocity grows with the weight's square root, and its power with the power 1.5.
+    """
     squared = speed_mps * speed_mps
-    ratio = squared / (2 * uav.induced_speed_mps**2)
+    ratio = squared / (2 * uav.induced_speed_mps**2 * uav.load_factor)
     induced = (torch.hypot(ratio, torch.ones_like(ratio)) + ratio).rsqrt()  # Rationalised: no cancellation.
     drag = 0.5 * uav.drag_ratio * uav.air_density * uav.rotor_solidity * uav.rotor_area_m2
     blade = torch.full_like(ratio, uav.blade_power_w).add(squared, alpha=3 * uav.blade_power_w / uav.tip_speed_mps**2)
-    return blade.add(induced, alpha=uav.induced_power_w).addcmul(squared, speed_mps, value=drag)
+    return blade.add(induced, alpha=uav.induced_power_w * uav.load_factor**1.5).addcmul(squared, speed_mps, value=drag)
 
 
-def flight_energy_j(move_m: Tensor, settings: TwinSettings) -> Tensor:
-    """The energy of one slot's move (eqs. 37 and 39); none on a building. Shapes: [..., 2] -> [...]."""
-    slot_s = settings.episode.slot_s
-    return propulsion_power_w(length(move_m) / slot_s, settings.uav) * (slot_s if settings.surface.flies else 0)
+def flight_energy_j(move_m: Tensor, settings: TwinSettings, with_surface: bool = True) -> Tensor:
+    """Of one slot's move (eqs. 37 and 39), none on a building, and of an active surface: [..., 2] -> [...]."""
+    slot_s, surface = settings.episode.slot_s, settings.surface
+    energy_j = propulsion_power_w(length(move_m) / slot_s, settings.uav) * (slot_s if surface.flies else 0)
+    return energy_j + surface.power_w * slot_s if surface.is_active and with_surface else energy_j
+
+
+def in_body_frame(direction: Tensor, attitude: Tensor) -> Tensor:
+    """As a UAV sees it after this roll, pitch and yaw, in radians: [episodes, links, 3] and [episodes, 3]."""
+    for angle in attitude.T[..., None]:  # Each turn is about the first axis, which then goes last.
+        axis, first, second = direction.unbind(dim=-1)
+        cosine, sine = angle.cos(), angle.sin()
+        direction = torch.stack([first * cosine + second * sine, second * cosine - first * sine, axis], dim=-1)
+    return direction

@@ -47,22 +47,22 @@ def audible_sides(reflect_side: Tensor, radio: RadioSettings) -> Tensor:
     return sides if radio.eavesdropper_side == "own" else torch.ones_like(sides)
 
 
-def listeners(gains: Tensor, reflect_side: Tensor, users: int, radio: RadioSettings) -> tuple[Tensor, Tensor]:
-    """The gains of the users and then of those who overhear them, and which users each of the latter overhears.
+def listeners(reflect_side: Tensor, users: int, radio: RadioSettings) -> tuple[Tensor | slice, Tensor, Tensor]:
+    """The users, then those who overhear them: each one's car, whether it hears the reflection, and whom it overhears.
 
     As eq. 27 is printed, an eavesdropper hears each user through that user's side, so it listens once on each side.
-    Shapes: [..., sides, cars] and [..., cars] -> [..., listeners] and [..., listeners after the users, users].
+    Shapes: [..., cars] -> an index of cars, [..., listeners] and [..., listeners after the users, users].
     """
-    own, of_users = own_side(gains, reflect_side), reflect_side[..., :users]
-    eavesdroppers = own.shape[-1] - users
+    of_users, others = reflect_side[..., :users], torch.ones_like(reflect_side[..., users:])
     if radio.eavesdropper_side == "own":
-        return own, of_users.new_ones((*of_users.shape[:-1], eavesdroppers, users))
-    overhears = torch.stack([of_users, ~of_users], dim=-2).repeat_interleave(eavesdroppers, dim=-2)
-    return torch.cat([own[..., :users], gains[..., users:].flatten(-2)], dim=-1), overhears
+        return slice(None), reflect_side, others.unsqueeze(-1).expand(*others.shape, users)
+    cars, sides = torch.arange(reflect_side.shape[-1], device=others.device), torch.cat([others, ~others], dim=-1)
+    overhears = sides.unsqueeze(-1) == of_users.unsqueeze(-2)
+    return torch.cat([cars, cars[users:]]), torch.cat([of_users, sides], dim=-1), overhears
 
 
 def strongest_listeners(gains: Tensor, reflect_side: Tensor, users: int, radio: RadioSettings) -> Tensor:
-    """Of `listeners`, each user and its strongest eavesdropper. With one antenna, that one decodes the most (eq. 30).
+    """The gain of each user and of its strongest eavesdropper. With one antenna, that one decodes the most (eq. 30).
 
     Shapes: [..., sides, cars] and [..., cars] -> [..., 2, users].
     """

@@ -11,31 +11,58 @@ import torch
 from torch import Tensor
 
 from startwin_core.tensors import tensor_record
+from twin.radio.access import Access
 from twin.settings import RadioSettings
+
+LEAST_SHARE = 1e-3
+"""A user without power is judged by what this share would give it."""
 
 
 @tensor_record
 class ReceivedPowers:
     """Stream k carries user k's data. Listeners are the users, then whoever may overhear them."""
 
-    power_w: Tensor
-    """[..., parts, listeners, streams]."""
-    noise_w: Tensor
-    """[..., listeners]."""
+    snrs: Tensor
+    """[..., parts, listeners, users]: each stream at full power, over all noise, the artificial included."""
+    shares: Tensor
+    """[..., users]: of P_max. At others, the precoder's directions and the surface's gain are taken to stay."""
     time_shares: Tensor
     """[..., parts, 1]."""
+    lit: Tensor
+    """[..., parts, users]: 1 where the surface radiates to the user's side."""
     overhears: Tensor
-    """[..., listeners after the users, streams]: whether each tries to decode each stream."""
+    """[..., listeners after the users, users]: whether each tries to decode each stream."""
 
-    def rates_bps(self, radio: RadioSettings) -> tuple[Tensor, Tensor]:
-        """Each user's rate, and the rate at which its strongest eavesdropper decodes it: [..., users] twice."""
-        access, users = radio.access_scheme, self.power_w.shape[-1]
-        snrs = self.power_w / self.noise_w[..., None, :, None]
-        strength = snrs[..., :users, :].sum(dim=-1).unsqueeze(-2)
-        nats = access.rate_nats(snrs, access.interference(snrs, strength))
-        overheard = torch.constant_pad_nd(nats[..., users:, :] * self.overhears.unsqueeze(-3), (0, 0, 0, 1))
-        own = nats.diagonal(dim1=-2, dim2=-1)
-        return _over_the_slot(torch.stack([own, overheard.amax(dim=-2)], dim=-2), self.time_shares, radio)
+    def rates_bps(self, share: Tensor, radio: RadioSettings, apart: bool = False) -> tuple[Tensor, Tensor]:
+        """Each user's rate, and that at which it is overheard, at these shares of P_max: [..., users] twice.
+
+        With `apart`, each user is taken alone, while the others keep their `shares`.
+        """
+        if apart:
+            return self.by_user(radio).rates_bps(share, radio, apart)
+        return _over_the_slot(self._nats(share, radio), self.time_shares if self._has_parts else None, radio)
+
+    def by_user(self, radio: RadioSettings) -> "Reception":
+        """Each user's own link, under the interference of the others' `shares`."""
+        share = self.shares.clamp(min=LEAST_SHARE / self.shares.shape[-1])
+        snrs = radio.access_scheme.slopes(self._nats(share, radio), share[..., None, None, :])
+        return Decoupled(snrs, self.time_shares, self.lit) if self._has_parts else Decoupled(snrs)
+
+    def at_level(self, level: Tensor) -> "ReceivedPowers":
+        """As if P_max were lower by this factor, [..., 1]."""
+        return replace(self, snrs=self.snrs * level[..., None, None], shares=self.shares / level.clamp(min=1e-9))
+
+    @property
+    def _has_parts(self) -> bool:
+        return self.time_shares.shape[-2] > 1
+
+    def _nats(self, share: Tensor, radio: RadioSettings) -> Tensor:
+        """[..., parts, 2, users]: of each user, and of its eavesdroppers, the strongest or all together."""
+        users, share = share.shape[-1], share[..., None, None, :]
+        sinrs, band = radio.access_scheme.sinrs(self.snrs, share)
+        overheard = torch.constant_pad_nd(sinrs[..., users:, :] * self.overhears.unsqueeze(-3), (0, 0, 0, 1))
+        overheard = overheard.sum(dim=-2) if radio.colluding else overheard.amax(dim=-2)
+        return band * torch.stack([sinrs.diagonal(dim1=-2, dim2=-1), overheard], dim=-2).log1p()
 
 
 @tensor_record
@@ -57,6 +84,12 @@ class Reception:
         weights = self.lit / self.lit.sum(dim=-2, keepdim=True).clamp(min=1)
         return (self.snrs * weights.unsqueeze(-2)).sum(dim=-3)
 
+    def by_user(self, radio: RadioSettings) -> "Reception":
+        return self
+
+    def access(self, radio: RadioSettings) -> Access:
+        return radio.access_scheme
+
     def at_level(self, level: Tensor) -> "Reception":
         """As if P_max were lower by this factor, [..., 1]."""
         return replace(self, snrs=self.snrs * level[..., None, None])
@@ -66,7 +99,7 @@ class Reception:
 
         With `apart`, each user is taken alone, as if the rest of the full power competed with its share.
         """
-        access, share = radio.access_scheme, share[..., None, None, :]
+        access, share = self.access(radio), share[..., None, None, :]
         others = 1 - share if apart else access.interference(share, self.snrs[..., :1, :])
         return _over_the_slot(access.rate_nats(share * self.snrs, others * self.snrs), self.time_shares, radio)
 
@@ -79,7 +112,7 @@ class Reception:
         def needed(snrs: Tensor, goals_bps: Tensor, secret: Tensor) -> Tensor:
             snr, eavesdropper_snr = snrs.unbind(dim=-2)
             goals_nats = goals_bps * (math.log(2) / radio.bandwidth_hz)
-            return radio.access_scheme.share_needed(goals_nats, snr, secret * eavesdropper_snr)
+            return self.access(radio).share_needed(goals_nats, snr, secret * eavesdropper_snr)
 
         if self.time_shares is None or self.lit is None:
             return needed(self.lit_snrs, goals_bps, secret)
@@ -87,6 +120,17 @@ class Reception:
         throughout = needed(self.snrs, goals_bps.unsqueeze(-2), secret.unsqueeze(-2)).amax(dim=-2)
         lit_share = (self.time_shares * self.lit).sum(dim=-2).clamp(min=1e-3)
         return throughout.minimum(needed(self.lit_snrs, goals_bps / lit_share, secret))
+
+
+@tensor_record
+class Decoupled(Reception):
+    """One whose SNRs already hold the interference."""
+
+    def access(self, radio: RadioSettings) -> Access:
+        return radio.access_scheme.decoupled
+
+
+Received = Reception | ReceivedPowers
 
 
 def _over_the_slot(nats: Tensor, time_shares: Tensor | None, radio: RadioSettings) -> tuple[Tensor, Tensor]:

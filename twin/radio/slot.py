@@ -1,13 +1,16 @@
 """One slot's rates for an action (eqs. 24-33). Differentiable in the action."""
 
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 
 from startwin_core.tensors import constant, phasor, tensor_record
-from twin.radio.link import listeners, own_side, strongest_listeners, via_surface
+from twin.radio.link import own_side, strongest_listeners, via_surface
+from twin.radio.matrix import Rows
 from twin.radio.modes import SurfaceMode
-from twin.radio.rates import ReceivedPowers, Reception, secrecy_rate_bps
+from twin.radio.precoder import Streams
+from twin.radio.rates import Received, Reception, secrecy_rate_bps
 from twin.radio.state import SlotState
 from twin.radio.surface import applied_phases, coefficients, side_amplitudes
 from twin.service.queues import backlog
@@ -20,12 +23,39 @@ def applied_coefficients(beta: Tensor, phases: Tensor | None, settings: TwinSett
     return coefficients(beta, phases, settings.surface)
 
 
-def receive(state: SlotState, beta: Tensor, phases: Tensor | None, settings: TwinSettings) -> Reception:
-    """`beta` and `phases` may have further leading axes, of options to compare."""
+def receive(
+    state: SlotState, beta: Tensor, phases: Tensor | None, settings: TwinSettings, streams: Streams | None = None
+) -> Received:
+    """What this setting of the surface delivers. All but `state` may have further leading axes, of options to compare.
+
+    One antenna's answer holds for any split of the power. The matrix is that of `streams`, by default equal shares.
+    """
+    if state.links is not None:
+        rows = rows_of(state, beta, phases, settings)
+        return rows.powers(rows.precode(streams or equal_streams(state, settings)))
     if phases is None:
         return hear(state, beta, state.direct.new_zeros((*beta.shape, 2, 1)), settings)
     turns, amplitudes = phasor(applied_phases(beta, phases, settings.surface)), side_amplitudes(beta, settings.surface)
     return hear(state, beta, via_surface(state.cascaded, turns, amplitudes), settings)
+
+
+def receive_truly(
+    truth: SlotState, known: SlotState, beta: Tensor, phases: Tensor | None, settings: TwinSettings, streams: Streams
+) -> Received:
+    """The same on the true channels, with the precoder that the known ones give."""
+    if truth.links is None:
+        return receive(truth, beta, phases, settings)
+    rows = rows_of(known, beta, phases, settings)
+    return replace(rows, state=truth).powers(rows.precode(streams))
+
+
+def rows_of(state: SlotState, beta: Tensor, phases: Tensor | None, settings: TwinSettings) -> Rows:
+    return Rows(state, beta, None if phases is None else coefficients(beta, phases, settings.surface), settings)
+
+
+def equal_streams(state: SlotState, settings: TwinSettings) -> Streams:
+    active = state.active_users
+    return Streams(active * (settings.radio.power_w / active.sum(dim=-1, keepdim=True).clamp(min=1)))
 
 
 def hear(state: SlotState, beta: Tensor, reflected: Tensor, settings: TwinSettings) -> Reception:
@@ -37,20 +67,6 @@ def hear(state: SlotState, beta: Tensor, reflected: Tensor, settings: TwinSettin
         return Reception(snrs)
     lit = own_side(_lit(protocol, beta.device), state.reflect_side[..., None, :users]).float()
     return Reception(snrs, protocol.time_shares(beta).unsqueeze(-1), lit.expand_as(snrs[..., 0, :]))
-
-
-def received_powers(
-    state: SlotState, beta: Tensor, reflected: Tensor, power_w: Tensor, settings: TwinSettings
-) -> ReceivedPowers:
-    """The whole matrix, of which `hear` keeps what one antenna needs. `power_w` is [..., users]."""
-    radio, users, protocol = settings.radio, settings.vehicles.users, settings.surface.protocol
-    gains, overhears = listeners(_gains(state, reflected, protocol), state.reflect_side.unsqueeze(-2), users, radio)
-    return ReceivedPowers(
-        power_w=gains.unsqueeze(-1) * power_w[..., None, None, :],
-        noise_w=gains.new_full(gains.shape[-1:], radio.power_w / radio.power_over_noise),
-        time_shares=protocol.time_shares(beta).unsqueeze(-1),
-        overhears=overhears.squeeze(-3),
-    )
 
 
 def lit_share(beta: Tensor, reflect_side: Tensor, protocol: SurfaceMode) -> Tensor:
@@ -86,7 +102,7 @@ class Service:
 
 
 def share_out(
-    reception: Reception, share: Tensor, queue: Tensor, settings: TwinSettings, apart: bool = False
+    reception: Received, share: Tensor, queue: Tensor, settings: TwinSettings, apart: bool = False
 ) -> Service:
     """Serve the queues at these shares of P_max, which may have further leading axes of options to compare."""
     rate, leak = reception.rates_bps(share, settings.radio, apart)

@@ -5,11 +5,27 @@ from functools import cached_property
 from torch import Tensor
 
 from startwin_core.tensors import squared_magnitude, tensor_record
+from twin.channel.fading import Links
+
+
+@tensor_record
+class Unseen:
+    """What the channels leave out of the cars that are known only by their position. It is 0 for the others."""
+
+    steady: Tensor
+    """[episodes, cars, antennas]: the direct line of sight, known up to one phase."""
+    direct_gain: Tensor
+    """[episodes, cars]: the mean power gain of the direct link's scatter."""
+    air_gain: Tensor
+    """[episodes, cars]: the share of the power at the surface that its scatter passes on."""
 
 
 @tensor_record
 class SlotState:
-    """All that an action's result depends on, with true or with estimated channels. An empty seat's channels are 0."""
+    """All that an action's result depends on, with true or with estimated channels. An empty seat's channels are 0.
+
+    `direct` and `cascaded` are those of one antenna. An array counts as one whose beam is on the surface.
+    """
 
     direct: Tensor
     """[episodes, cars]."""
@@ -20,9 +36,13 @@ class SlotState:
     queue: Tensor
     """[episodes, users], at the slot's start."""
     unseen_gain: Tensor | None = None
-    """The mean power gain of what the channels leave out, for cars known only by their position."""
+    """The mean power gain of what those leave out, for cars known only by their position."""
     queue_by_age: Tensor | None = None
     """[episodes, users, ages], if there is a deadline."""
+    links: Links | None = None
+    """The channels from each antenna, where rates need the whole matrix."""
+    unseen: Unseen | None = None
+    """What `links` leave out."""
 
     @cached_property
     def active_users(self) -> Tensor:
@@ -36,3 +56,13 @@ class SlotState:
     @property
     def direct_gain(self) -> Tensor:
         return self.gain_with(self.direct.new_zeros(())).squeeze(-2)
+
+    @property
+    def array_gain(self) -> Tensor:
+        """The most that a beam can send each car directly."""
+        if self.links is None:
+            return self.direct_gain
+        gain = squared_magnitude(self.links.direct).sum(dim=-1)
+        if self.unseen is None:
+            return gain
+        return gain + squared_magnitude(self.unseen.steady).sum(dim=-1) + self.unseen.direct_gain

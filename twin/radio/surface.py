@@ -9,13 +9,13 @@ import torch
 from torch import Tensor
 
 from startwin_core.tensors import constant, phasor
-from twin.channel.fading import Paths, panel_normal
+from twin.channel.fading import Paths, heading
 from twin.settings import SurfaceSettings
 
 
 def on_reflect_side(paths: Paths, surface: SurfaceSettings) -> Tensor:
     """Whether each car is on the BS's side of the panel's plane: [episodes, places, cars]."""
-    ahead = paths.by_place(paths.rays.direction @ panel_normal(surface.yaw_deg, paths.gain.device) > 0)
+    ahead = paths.by_place(paths.at_panel @ heading(surface.yaw_deg, paths.gain.device) > 0)
     return ahead.air == ahead.feeder.unsqueeze(-1)
 
 

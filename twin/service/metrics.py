@@ -35,8 +35,8 @@ class Tally:
 
     def add(self, step: Step) -> None:
         truth, service, action = step.truth, step.service, step.action
-        of_users = (service.rate_bps, service.leak_bps, truth.queue, step.arrivals, service.backlog, action.power_w)
-        of_cars = (truth.active, truth.reflect_side, truth.channels.direct, step.reflected)
+        of_users = (service.rate_bps, service.leak_bps, truth.queue, step.arrivals, service.backlog, action.total_w)
+        of_cars = (truth.active, truth.reflect_side, step.direct, step.reflected)
         of_moves = (truth.vehicle_xyz_m, truth.last_vehicle_xyz_m, truth.was_active)
         self._pending.append((*of_users, *of_cars, *of_moves, action.beta, step.energy_j, step.expired_packets))
         self.slots += 1
@@ -46,10 +46,10 @@ class Tally:
     def _fold(self) -> None:
         settings, users = self._scene.settings, self._scene.settings.vehicles.users
         stacked = map(torch.stack, zip(*self._pending, strict=True))
-        rate, leak, queue, arrivals, backlog, power_w, seated, side, direct, reflected, *rest = stacked
+        rate, leak, queue, arrivals, backlog, total_w, seated, side, direct, reflected, *rest = stacked
         xyz_m, last_xyz_m, was_seated, beta, energy_j, expired = rest
         stayed = seated & was_seated
-        active = seated[..., :users]
+        active, side = seated[..., :users], side[..., :users]
         scores = score(rate, leak, queue, active, energy_j, settings)
         by_surface = squared_magnitude(own_side(reflected, side)) * lit_share(beta, side, settings.surface.protocol)
         of_users = {
@@ -59,8 +59,7 @@ class Tally:
             "delay_slots": scores.delay_slots,
             "sop": scores.outage,
             "ssr": scores.served * (scores.delay_slots <= settings.limits.delay_slots),
-            "surface_share": (by_surface / (by_surface + squared_magnitude(direct)).clamp(min=1e-37))[..., :users],
-            "transmit_j": power_w * settings.episode.slot_s,
+            "surface_share": by_surface / (by_surface + squared_magnitude(direct)).clamp(min=1e-37),
             "queued": queue,
             "left": backlog + arrivals,
             "secret": scores.secret_packets,
@@ -70,6 +69,7 @@ class Tally:
         terms = {name: values * active for name, values in of_users.items()}
         terms |= {"energy_j": energy_j, "reward": self._scene.reward(scores, settings), "seats": seated.sum(dim=-1)}
         terms |= {"stayed": stayed, "driven_m": length(xyz_m - last_xyz_m) * stayed}
+        terms["transmit_j"] = total_w * settings.episode.slot_s
         for name, values in terms.items():
             self._sums[name] = self._sums.get(name, 0) + values.sum(dim=0, dtype=torch.float64)
         self._queues.append(torch.stack([arrivals, backlog]))

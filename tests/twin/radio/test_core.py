@@ -9,7 +9,7 @@ from tests.conftest import TINY
 from tests.twins import Erratic, config_of, means_of, steps_of
 from twin.options import ACCESS_SCHEMES, SURFACE_MODES
 from twin.radio.budget import LinkBudget
-from twin.radio.slot import received_powers
+from twin.radio.slot import receive
 from twin.scene import Scene
 
 SHORT = {"episode.slots": 4, "surface.elements": 16}
@@ -22,8 +22,9 @@ def test_the_shortcut_for_one_antenna_equals_the_whole_matrix(mode, access, pres
     options = {"surface.mode": mode, "radio.access": access, "vehicles.eavesdroppers": eavesdroppers}
     for step in steps_of(Erratic, SHORT | options | {"preset": preset, "radio.power_control": True}):
         action, settings = step.action, step.scene.settings
-        matrix = received_powers(step.truth.state, action.beta, step.reflected, action.power_w, settings)
-        rate, leak = matrix.rates_bps(settings.radio)
+        matrix = receive(step.truth.with_feed(settings).state, action.beta, action.phases, settings, action.streams)
+        assert matrix.snrs.shape[-1] == 6 <= matrix.snrs.shape[-2]
+        rate, leak = matrix.rates_bps(matrix.shares, settings.radio)
         assert torch.allclose(rate, step.service.rate_bps, rtol=1e-4, atol=5)
         assert torch.allclose(leak, step.service.leak_bps, rtol=1e-4, atol=50)
 
