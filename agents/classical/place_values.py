@@ -21,7 +21,7 @@ QUEUE_WEIGHT = 0.1
 CAPACITY_REWARD = 1.5
 """For a nat of that capacity, against the energy of flying."""
 SHARING_LOSS = 0.4
-"""For each user, the factor by which sharing raises the SNR that a load needs. More gives up on weak users."""
+"""For each user, the factor by which sharing one antenna raises the SNR needed. More gives up on weak users."""
 SECRECY_MARGIN = 2.0
 """The lead over the eavesdroppers at which a user gets half its packets through."""
 NULL_AMPLITUDE = 0.7
@@ -72,7 +72,11 @@ class DeliveryValue:
     def __call__(self, places_m: Tensor, slots_ahead: Tensor, observation: Observation, scene: Scene) -> Tensor:
         settings, users, service = scene.settings, scene.settings.vehicles.users, scene.settings.service
         cars_m = _driven_on(observation, slots_ahead, scene.site.info.size_m)
-        budget = LinkBudget.of(scene.paths(places_m.flatten(0, 1), cars_m.flatten(0, 1)), settings)
+        paths = scene.paths(places_m.flatten(0, 1), cars_m.flatten(0, 1))
+        listening = observation.active & (torch.arange(paths.cars, device=scene.device) >= users)
+        budget = LinkBudget.of(paths, settings).with_nulls(
+            paths, listening.repeat_interleave(len(slots_ahead), 0), settings
+        )
         served, nulled = (
             snr.unflatten(0, places_m.shape[:2]) for snr in (budget.snr(), budget.nulled_snr(NULL_AMPLITUDE))
         )
@@ -85,7 +89,7 @@ class DeliveryValue:
             / settings.radio.bandwidth_hz
             * math.log(2)
         )
-        needed = SHARING_LOSS * users * load_nats + SECRECY_MARGIN * overheard
+        needed = SHARING_LOSS / settings.radio.bs_antennas**0.5 * users * load_nats + SECRECY_MARGIN * overheard
         delivered = mean_over_active(served[..., :users] / (served[..., :users] + needed), active[..., :users])
         value = scene.goal.packet_price * service.arrival_rate * delivered
         return (

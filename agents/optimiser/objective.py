@@ -1,6 +1,6 @@
 """What one slot is worth to a controller that knows only the estimated channels: its reward, and what it leaves."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import torch
@@ -9,7 +9,7 @@ from torch import Tensor
 from agents.optimiser.backlog import FutureDelay
 from agents.training.multipliers import unit_prices
 from startwin_core.tensors import constant
-from twin.radio.rates import Reception
+from twin.radio.rates import Received, Reception
 from twin.radio.slot import Service, share_out
 from twin.radio.state import SlotState
 from twin.service.goal import Goal
@@ -21,6 +21,8 @@ POWER_PRICES = tuple(torch.logspace(-1, 4, 26).tolist())
 """Candidates for what the whole power is worth, in reward. More of them find finer splits, and take longer."""
 SAFETY = 1.0005
 """A goal's share is rounded up by this factor, and by more where the channels are only estimates."""
+BALANCING_ROUNDS, BALANCING_PRICES = 2, tuple(torch.logspace(-1, 4, 11).tolist())
+"""Where users are coupled through a matrix, powers are enumerated this often, at fewer prices."""
 OVERHEARD_SLOPE = 0.3
 """Of a smoothed objective where the secrecy rate is negative. More rescues such users sooner, and chases lost ones."""
 
@@ -56,12 +58,12 @@ class Objective:
     def settings(self) -> TwinSettings:
         return self.goal.settings
 
-    def user_values(self, reception: Reception, share: Tensor, apart: bool = False) -> Tensor:
+    def user_values(self, reception: Received, share: Tensor, apart: bool = False) -> Tensor:
         """Each user's part of the objective at its share of the power: [..., users], which broadcasts."""
         service, scores = self._play(reception, share, reaches, apart)
         return (self.goal.of_each_user(scores) + self._beyond_the_reward(service, scores)) * self.state.active_users
 
-    def value(self, reception: Reception, share: Tensor, indicator: Indicator = reaches) -> Tensor:
+    def value(self, reception: Received, share: Tensor, indicator: Indicator = reaches) -> Tensor:
         """The users' sum, [...]. With a smooth `indicator` it also has a slope where a user is overheard."""
         service, scores = self._play(reception, share, indicator, apart=False)
         beyond = self._beyond_the_reward(service, scores)
@@ -69,28 +71,49 @@ class Objective:
             beyond = beyond + self.goal.packet_price * overheard_packets(service, self.state.queue, self.settings)
         return self.goal.of_all_users(scores, beyond)
 
-    def best_shares(self, reception: Reception) -> Tensor:
+    def best_shares(self, reception: Received) -> Tensor:
         """The best split of the whole power, differentiable in the reception: [..., users].
 
         A user's rate is convex in its share. So every user but one gets nothing, or just enough to be served, to be
         secure, or to send its oldest packets or all of them, and that one gets the rest. Each price of power picks
-        those levels. Under NOMA the split is only a safe guess, since it counts on no cancellation.
+        those levels. Under NOMA the split is only a safe guess, since it counts on no cancellation. Behind a precoder,
+        each round takes the interference that the last one left.
         """
+        if isinstance(reception, Reception):
+            shares, _, last, rest = self._enumerate(reception, POWER_PRICES)
+            return shares.scatter(-1, last, rest) * self.state.active_users
+        with torch.no_grad():
+            for _ in range(BALANCING_ROUNDS - 1):
+                reception = replace(reception, shares=self._balanced(reception.by_user(self.settings.radio)))
+        return self._balanced(reception.by_user(self.settings.radio))
+
+    def _enumerate(self, reception: Reception, prices: tuple) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """Each user's level, its share for each goal, the user who gets the rest instead, and that rest."""
         active, settings = self.state.active_users, self.settings
         goals = goal_shares(reception, self.state.queue, settings, self._oldest) * (
             SAFETY + 2 * settings.radio.csi_error
         )
         levels = torch.cat([torch.zeros_like(goals[:1]), goals * ((goals <= 1) & active)])
-        picks, last = self._best_levels(reception, levels)
+        picks, last = self._best_levels(reception, levels, prices)
         shares = levels.gather(0, picks)[0]
         rest = 1 - (shares.sum(dim=-1, keepdim=True) - shares)
-        return shares.scatter(-1, last, rest.gather(-1, last).relu()) * active
+        return shares, goals, last, rest.gather(-1, last).relu()
+
+    def _balanced(self, by_user: Reception) -> Tensor:
+        """Power that nobody needs raises all shares alike. Given to one user, it would drown the others."""
+        shares, goals, last, rest = self._enumerate(by_user, BALANCING_PRICES)
+        if not self.goal.secrecy_price:
+            own, overheard = by_user.lit_snrs.unbind(dim=-2)
+            useful = (goals if self.goal.wants_capacity else goals[1:]).amax(dim=0)
+            rest = rest.minimum((useful * ((own > overheard) | self.goal.wants_capacity)).gather(-1, last))
+        shares = (shares.scatter(-1, last, rest) + 1e-9) * self.state.active_users
+        return shares / shares.sum(dim=-1, keepdim=True).clamp(min=1e-9)
 
     @torch.no_grad()
-    def _best_levels(self, reception: Reception, levels: Tensor) -> tuple[Tensor, Tensor]:
+    def _best_levels(self, reception: Reception, levels: Tensor, candidates: tuple) -> tuple[Tensor, Tensor]:
         """Each user's level, [1, ..., users], and the user who gets the rest instead, [..., 1]."""
         active, values = self.state.active_users, self.user_values(reception, levels, apart=True)
-        prices = constant(POWER_PRICES, levels.device).view(-1, *[1] * levels.dim())
+        prices = constant(candidates, levels.device).view(-1, *[1] * levels.dim())
         picks = values.addcmul(prices, levels, value=-1).max(dim=1).indices
         shares, values = levels.gather(0, picks), values.gather(0, picks)
         rest = 1 - (shares.sum(dim=-1, keepdim=True) - shares)
@@ -108,7 +131,7 @@ class Objective:
     def _oldest(self) -> Tensor | None:
         return None if self.state.queue_by_age is None else oldest_thirds(self.state.queue_by_age)
 
-    def _play(self, reception: Reception, share: Tensor, indicator: Indicator, apart: bool) -> tuple[Service, Scores]:
+    def _play(self, reception: Received, share: Tensor, indicator: Indicator, apart: bool) -> tuple[Service, Scores]:
         state, settings = self.state, self.settings
         service = share_out(reception, share, state.queue, settings, apart)
         return service, score(

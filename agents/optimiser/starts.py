@@ -1,14 +1,22 @@
 """Further starts for an optimiser, which lead to other local optima than a controller's own action."""
 
+import math
+from dataclasses import replace
+
 import torch
+from torch import Tensor
 
 from agents.optimiser.objective import Objective
 from startwin_core.tensors import constant
 from twin.control.action import Action
 from twin.control.beam_action import WEIGHT_RANGE, PathStatistics, beam_phases
 from twin.radio.budget import SnrRange
+from twin.radio.precoder import EAVESDROPPER_LOAD
 from twin.radio.rates import Reception
+from twin.settings import TwinSettings
 
+SINR_HEADROOM = 10.0
+"""Over the SINR that the mean load needs, for bursts and for users that get only a part of the surface."""
 NULLING = -0.3
 """The beam action's strength of the nulls. Deeper ones cost the beams more."""
 
@@ -37,4 +45,22 @@ def further_starts(action: Action, objective: Objective, count: int) -> Action:
     )
     outputs = torch.constant_pad_nd(weights, (0, settings.vehicles.eavesdroppers), NULLING)
     phases = None if action.phases is None else beam_phases(state, statistics, beta, outputs, settings)
-    return Action(action.move_m, beta, phases, parts * action.power_w.sum(dim=-1, keepdim=True))
+    starts = Action(action.move_m, beta, phases, parts * action.power_w.sum(dim=-1, keepdim=True))
+    if action.noise_w is None:
+        return starts
+    return replace(
+        starts, loads=light_loads(snrs, settings).expand(count, -1, -1), noise_w=action.noise_w.expand(count, -1)
+    )
+
+
+def light_loads(snrs: SnrRange, settings: TwinSettings) -> Tensor:
+    """Loads for small packets: [batch, cars].
+
+    By duality, the best load of a user times its SNR is about the SINR that it needs. That is far below 1, so nulls on
+    the other users would mostly waste antennas.
+    """
+    users, service = settings.vehicles.users, settings.service
+    load_bps = service.arrival_rate * service.packet_bits / settings.episode.slot_s
+    sinr = math.expm1(min(math.log(2) * load_bps / settings.radio.bandwidth_hz, 20)) * SINR_HEADROOM
+    loads = 1 / (users + snrs.aligned[:, :users] / sinr)
+    return torch.constant_pad_nd(loads, (0, settings.vehicles.eavesdroppers), EAVESDROPPER_LOAD)
