@@ -47,11 +47,13 @@ def _function(name: str) -> Any:
 def hierarchical_policy(
     settings: TwinSettings, learner: LearnerSettings, generator: torch.Generator, **options: Any
 ) -> Policy:
-    return (DeliveryPolicy if learner.delivery else HierarchicalPolicy)(learner.width, generator, **options)
+    return (DeliveryPolicy if learner.delivery else HierarchicalPolicy)(
+        learner.width, generator, learner.precoding, **options
+    )
 
 
 def flat_policy(settings: TwinSettings, learner: LearnerSettings, generator: torch.Generator) -> Policy:
-    return FlatPolicy(learner.width, generator, learner.delivery)
+    return FlatPolicy(learner.width, generator, learner.delivery, learner.precoding)
 
 
 def raw_policy(settings: TwinSettings, learner: LearnerSettings, generator: torch.Generator) -> Policy:
@@ -63,11 +65,11 @@ def hcsac(policy: Any, setup: Setup, generator: torch.Generator) -> Learner:
 
 
 def sac(policy: FlatPolicy, setup: Setup, generator: torch.Generator) -> Learner:
-    return Sac(policy, ActionCritics(policy.inputs.size, setup.learner.width, 2, generator), setup)
+    return Sac(policy, ActionCritics(policy.inputs.size, setup.learner, 2, generator), setup)
 
 
 def ddpg(policy: FlatPolicy, setup: Setup, generator: torch.Generator) -> Learner:
-    return Ddpg(policy, ActionCritics(policy.inputs.size, setup.learner.width, 1, generator), setup)
+    return Ddpg(policy, ActionCritics(policy.inputs.size, setup.learner, 1, generator), setup)
 
 
 def ppo(policy: FlatPolicy, setup: Setup, generator: torch.Generator) -> Learner:

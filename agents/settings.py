@@ -24,6 +24,8 @@ class LearnerSettings(Schema):
     """Width of the networks. HC-SAC's high-level actor and critics are half as wide."""
     delivery: bool = True
     """Whether the networks are those for secure delivery. By default they are wherever it is rewarded."""
+    precoding: bool = True
+    """Whether the networks choose an array's loads and noise. By default they do if the training has an array."""
     learning_rate: float = Field(5e-3, gt=0, le=1)
     """Adam's peak rate; it falls along a cosine."""
     discount: float = Field(0.97, ge=0, lt=1)

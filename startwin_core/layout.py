@@ -18,6 +18,9 @@ class Layout:
     def __add__(self, other: "Layout") -> "Layout":
         return Layout(*self.columns, *other.columns)
 
+    def without(self, *names: str) -> "Layout":
+        return Layout(*(column for name, column in zip(self.sizes, self.columns, strict=True) if name not in names))
+
     def split(self, values: Tensor) -> dict[str, Tensor]:
         if len(self._scalars) == len(self.sizes):
             return dict(zip(self.sizes, values.unbind(dim=-1), strict=True))

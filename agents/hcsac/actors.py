@@ -20,13 +20,13 @@ from agents.networks.actors import (
 )
 from agents.networks.features import INPUTS, RESULT_FEATURES, Features, result_features
 from agents.networks.gaussian import Gaussian
-from agents.networks.layers import CarNetwork
+from agents.networks.layers import CarNetwork, OptionalHeads
 from agents.optimiser.backlog import FORECAST_TERMS, DelayForecast
 from agents.optimiser.objective import Objective
 from agents.policy import Proposals
 from startwin_core.layout import Layout
 from startwin_core.tensors import constant, map_tensors, mean_over_active
-from twin.control.action import HIGH_LEVEL, Action, to_beta, to_move_m, to_total_w
+from twin.control.action import HIGH_LEVEL, Action, precoded, to_beta, to_move_m, to_total_w
 from twin.control.beam_action import (
     Choice,
     beam_phases,
@@ -35,7 +35,7 @@ from twin.control.beam_action import (
     sparse_shares,
 )
 from twin.control.observation import Observation
-from twin.radio.rates import Reception
+from twin.radio.rates import Received, Reception
 from twin.radio.slot import receive
 from twin.scene import Scene
 from twin.settings import TwinSettings
@@ -48,18 +48,25 @@ MAX_ADVANTAGE = 2.0
 BEAM_HEADS = Layout("beams", "beams_spread", "single_user_pull", ("forecast", FORECAST_TERMS))
 SLOT_HEADS = Layout("single_user", "single_user_spread", ("levels", 2), "level_spread")
 POWER_HEADS = Layout("logits", "logits_spread", ("slot", SLOT_HEADS.size))
+ARRAY_HEADS = Layout("loads", "noise")
 
 
 class _Options(NamedTuple):
     """The shared and the single-user option, before the choice between them."""
 
     actions: Action
-    reception: Reception
+    reception: Received
     forecast: DelayForecast
     objective: Objective
     single_user: Gaussian
     high_log_probs: Tensor
     low_log_probs: dict[str, Tensor]
+
+
+def array_outputs(outputs: Tensor, features: Features) -> dict[str, Tensor]:
+    """Each car's load and the slot's noise, in [-1, 1]. They are not sampled: the slot model gives their gradient."""
+    heads = ARRAY_HEADS.split(outputs)
+    return {"loads": heads["loads"].tanh(), "noise": mean_over_active(heads["noise"], features.state.active).tanh()}
 
 
 class HighLevel(BeamPolicy):
@@ -94,10 +101,11 @@ class HierarchicalPolicy(HighLevel):
     option gives one user all the power and the whole surface. For the choice, it forecasts each backlog's delay.
     """
 
-    def __init__(self, width: int, generator: torch.Generator, frozen: Frozen | None = None) -> None:
+    def __init__(self, width: int, generator: torch.Generator, precoding: bool, frozen: Frozen | None = None) -> None:
         super().__init__(width, generator, frozen, delivery=False)
         self.low_beams = CarNetwork(INPUTS.size + 1, width, 2, BEAM_HEADS.size, generator)
         self.low_power = CarNetwork(width + RESULT_FEATURES.size, width, 1, POWER_HEADS.size, generator)
+        self.low_array = OptionalHeads(width, ARRAY_HEADS.size, generator, precoding)
 
     def propose(self, seen: Features, settings: TwinSettings) -> Proposals:
         """Both options, and the shared one again at equal powers, from where a user that got none can be reached."""
@@ -107,7 +115,10 @@ class HierarchicalPolicy(HighLevel):
         return Proposals(replace(starts, move_m=options.actions.move_m), options.forecast)
 
     def decide(self, features: Features, generator: torch.Generator | None, settings: TwinSettings) -> Decision:
-        options, layout = self._options(features, generator, settings), low_level_layout(settings)
+        options, layout = (
+            self._options(features, generator, settings),
+            low_level_layout(settings).without(*ARRAY_HEADS.sizes),
+        )
         # The slot model estimates what the single-user option gains, and the actor learns a correction to that.
         with torch.no_grad():
             shares = options.actions.power_w / settings.radio.power_w
@@ -143,16 +154,21 @@ class HierarchicalPolicy(HighLevel):
 
         # The powers, given what the shared beams deliver.
         results = result_features(map_tensors(lambda both: both[0], reception), state.queue, settings)
-        outputs = self.low_power(torch.cat([hidden[0], results], dim=-1), groups)[0][0]
-        heads = POWER_HEADS.split(outputs)
+        outputs, hidden = self.low_power(torch.cat([hidden[0], results], dim=-1), groups)
+        heads = POWER_HEADS.split(outputs[0])
         logits, logit_log_probs = Gaussian(heads["logits"][:, :users], heads["logits_spread"][:, :users]).squashed(
             generator
         )
         heads = SLOT_HEADS.split(over_users(heads["slot"], features))
         levels, level_log_probs = Gaussian(heads["levels"].T + LEVEL_PRIOR, heads["level_spread"]).squashed(generator)
         power_w = torch.stack([sparse_shares(logits, state.active_users), chosen]) * to_total_w(levels, settings)
+        actions = Action(move_m, beta, phases, power_w)
+        if settings.radio.has_array:
+            actions = precoded(actions, array_outputs(self.low_array(hidden), features), settings)
+        if settings.needs_matrix:
+            reception = receive(state, beta, phases, settings, actions.streams)
         return _Options(
-            actions=Action(move_m, beta, phases, power_w),
+            actions=actions,
             reception=reception,
             forecast=forecast,
             objective=objective,
@@ -166,7 +182,8 @@ class HierarchicalPolicy(HighLevel):
         """1 for the user who would gain the most from having everything: [batch, users]."""
         state, snrs, settings = features.state, features.best_snrs, objective.settings
         if self.frozen in ("phases", "surface"):
-            snrs = receive(state, torch.full_like(features.not_done, 0.5), features.given_phases, settings).lit_snrs
+            fixed = receive(state, torch.full_like(features.not_done, 0.5), features.given_phases, settings)
+            snrs = fixed.by_user(settings.radio).lit_snrs
         all_or_nothing = constant((((1.0,),), ((0.0,),)), snrs.device)
         everything, nothing = objective.user_values(Reception(snrs.unsqueeze(-3)), all_or_nothing, apart=True)
         return only_the_best(everything - nothing, state.active_users)

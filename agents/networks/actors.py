@@ -20,7 +20,7 @@ from startwin_core.tensors import constant
 from twin.control.action import Action
 from twin.control.beam_action import picked
 from twin.control.observation import Observation
-from twin.radio.rates import Reception
+from twin.radio.rates import Received
 from twin.scene import Scene
 from twin.settings import TwinSettings
 
@@ -40,7 +40,7 @@ class Decision:
     """[options, batch]. The likeliest option is played."""
     log_probs: Tensor
     """[batch, 2]: the mean log density of a high-level output, and of a low-level one."""
-    reception: Reception
+    reception: Received
     """What the options deliver by the estimated channels."""
     forecast: DelayForecast | None = None
     later_chances: Tensor | None = None
@@ -101,7 +101,8 @@ def low_level_mask(features: Features, layout: Layout) -> Tensor:
     """Which of the low level's outputs belong to a seated car."""
     state = features.state
     anyone = state.active_users.any(dim=-1)
-    return layout.join({"beams": state.active, "logits": state.active_users, "single_user": anyone, "level": anyone})
+    of_cars = {"beams": state.active, "loads": state.active, "logits": state.active_users}
+    return layout.join(of_cars | dict.fromkeys(("single_user", "noise", "level"), anyone))
 
 
 def over_users(values: Tensor, features: Features) -> Tensor:

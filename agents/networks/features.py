@@ -7,6 +7,7 @@ from agents.classical.flight_plan import FlightPlan
 from agents.networks.layers import Groups
 from agents.networks.places import PLACE_FEATURES, Probes, look_around
 from agents.optimiser.objective import goal_shares
+from agents.optimiser.starts import light_loads
 from startwin_core.layout import Layout
 from startwin_core.tensors import length, squared_magnitude, tensor_record, tensors_in
 from twin.control.action import LOGIT_SCALE
@@ -15,7 +16,7 @@ from twin.control.flat_state import log_snr
 from twin.control.observation import Observation
 from twin.radio.budget import SnrRange
 from twin.radio.link import audible_sides
-from twin.radio.rates import Reception
+from twin.radio.rates import Received, Reception
 from twin.radio.state import SlotState
 from twin.scene import Scene
 from twin.service.goal import Goal
@@ -57,6 +58,8 @@ class Features:
     goal: Goal
     given_phases: Tensor | None = None
     """[batch, sides, elements], for the scheme that does not choose them."""
+    loads: Tensor | None = None
+    """[batch, cars], under an array: those that suit small packets."""
 
 
 def features_of(observation: Observation, scene: Scene, plan: FlightPlan | None = None) -> Features:
@@ -70,6 +73,9 @@ def features_of(observation: Observation, scene: Scene, plan: FlightPlan | None 
     snrs = SnrRange.of(state, statistics.strength, settings)
     overheard = (torch.stack([snrs.direct, snrs.nulled]) * is_eavesdropper).amax(dim=-1, keepdim=True)
     log_snrs = SnrRange(*log_snr(torch.stack(tensors_in(snrs))))
+    direct_snr = log_snrs.direct
+    if settings.radio.has_array:  # For an eavesdropper, what the array has to null it with.
+        direct_snr = direct_snr.lerp(log_snr(state.array_gain * settings.radio.power_over_noise), is_eavesdropper)
     eavesdropper_snr, nulled_eavesdropper_snr = log_snr(overheard)
 
     # How alike each car's paths are to those of the users on its side, and of the eavesdroppers who hear that side.
@@ -92,7 +98,7 @@ def features_of(observation: Observation, scene: Scene, plan: FlightPlan | None 
         "is_user": is_user,
         "is_eavesdropper": is_eavesdropper,
         "seated_users": (seated_users / 6).log() / 4,  # Small, since its weights stay random if it never varies.
-        "direct_snr": log_snrs.direct,
+        "direct_snr": direct_snr,
         "eavesdropper_snr": eavesdropper_snr,
         "direct_lead": (2 * (log_snrs.direct - eavesdropper_snr)).tanh(),
         "most_overlap": side_overlap.amax(dim=-1),
@@ -122,6 +128,7 @@ def features_of(observation: Observation, scene: Scene, plan: FlightPlan | None 
         probes=probes,
         not_done=torch.full_like(observation.last_beta, slots_left > 0),
         goal=scene.goal,
+        loads=light_loads(snrs, settings) if settings.radio.has_array else None,
     )
 
 
@@ -152,11 +159,12 @@ def _deadline_features(
     return torch.constant_pad_nd(inputs, (0, 0, 0, settings.vehicles.eavesdroppers))
 
 
-def result_features(reception: Reception, queue: Tensor, settings: TwinSettings) -> Tensor:
+def result_features(received: Received, queue: Tensor, settings: TwinSettings) -> Tensor:
     """Each user's SNR and leak under the chosen beams, and the share of the power that each of its goals would take.
 
     Returns [batch, cars, RESULT_FEATURES].
     """
+    reception = received.by_user(settings.radio)
     snr, eavesdropper_snr = log_snr(reception.lit_snrs).unbind(dim=-2)
     lead = snr - eavesdropper_snr
     to_serve, to_empty, to_secure = goal_shares(reception, queue, settings).clamp(min=1e-3).log() / LOGIT_SCALE + 1

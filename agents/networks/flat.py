@@ -14,7 +14,7 @@ from agents.networks.actors import (
 )
 from agents.networks.features import Features
 from agents.networks.gaussian import Gaussian
-from agents.networks.layers import CarNetwork
+from agents.networks.layers import CarNetwork, OptionalHeads
 from startwin_core.layout import Layout
 from startwin_core.tensors import mean_over_active
 from twin.control.action import HIGH_LEVEL, Action
@@ -24,18 +24,25 @@ from twin.settings import TwinSettings
 
 SLOT_HEADS = Layout("single_user", "single_user_spread", "level", "level_spread")
 HEADS = Layout(("high", HIGH_HEADS.size), "beams", "beams_spread", "logits", "logits_spread", ("slot", SLOT_HEADS.size))
+NOISE_HEADS = Layout("noise", "noise_spread")
+ARRAY_HEADS = Layout("loads", "loads_spread", ("pooled", NOISE_HEADS.size))
 
 
 class FlatPolicy(BeamPolicy):
     """One network, as deep as the low-level actor, gives the whole beam action at once."""
 
-    def __init__(self, width: int, generator: torch.Generator, delivery: bool) -> None:
+    def __init__(self, width: int, generator: torch.Generator, delivery: bool, precoding: bool) -> None:
         super().__init__(delivery)
         self.network = CarNetwork(self.inputs.size, width, 3, HEADS.size, generator)
+        self.array = OptionalHeads(width, ARRAY_HEADS.size, generator, precoding)
 
     def gaussian(self, features: Features, settings: TwinSettings) -> Gaussian:
         """Over the beam action's outputs, before squashing."""
-        heads, layout = HEADS.split(self.network(features.inputs, features.groups)[0][0]), low_level_layout(settings)
+        outputs, hidden = self.network(features.inputs, features.groups)
+        heads, layout = HEADS.split(outputs[0]), low_level_layout(settings)
+        if settings.radio.has_array:
+            heads |= ARRAY_HEADS.split(self.array(hidden))
+            heads |= NOISE_HEADS.split(over_users(heads["pooled"], features))
         heads |= SLOT_HEADS.split(over_users(heads["slot"], features))
         heads |= {name: heads[name][:, : settings.vehicles.users] for name in ("logits", "logits_spread")}
         high = high_level_gaussian(heads["high"], features, settings)
@@ -62,5 +69,6 @@ class FlatPolicy(BeamPolicy):
     def decide(self, features: Features, generator: torch.Generator | None, settings: TwinSettings) -> Decision:
         outputs, log_probs = self.sample(features, generator, settings)
         choice = from_beams(features.state, features.statistics, outputs, settings)
-        reception = receive(features.state, choice.options.beta, choice.options.phases, settings)
-        return Decision(choice.options, choice.probabilities, log_probs, reception)
+        options = choice.options
+        reception = receive(features.state, options.beta, options.phases, settings, options.streams)
+        return Decision(options, choice.probabilities, log_probs, reception)

@@ -76,3 +76,14 @@ class CarNetwork(nn.Module):
         for exchange in self.exchanges:
             hidden = exchange(hidden, groups)
         return self.last(hidden), hidden
+
+
+class OptionalHeads(nn.Module):
+    """Further outputs from a hidden layer, [1, ..., width] -> [..., outputs]. Where they are absent, they are 0."""
+
+    def __init__(self, width: int, outputs: int, generator: torch.Generator, present: bool) -> None:
+        super().__init__()
+        self.outputs, self.layer = outputs, Linear(1, width, outputs, generator, gain=0.02) if present else None
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        return hidden.new_zeros((*hidden.shape[1:-1], self.outputs)) if self.layer is None else self.layer(hidden)[0]

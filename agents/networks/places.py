@@ -9,7 +9,7 @@ from agents.classical.flight_plan import FlightPlan
 from agents.classical.place_values import capacity
 from startwin_core.layout import Layout
 from startwin_core.tensors import constant, length, tensor_record
-from twin.channel.fading import panel_normal
+from twin.channel.fading import heading
 from twin.control.flat_state import log_feeder, log_snr
 from twin.control.observation import Observation
 from twin.radio.budget import LinkBudget
@@ -77,7 +77,7 @@ def look_around(observation: Observation, scene: Scene, plan: FlightPlan | None)
     paths = scene.paths(probes if plan else torch.cat([probes, further], dim=1), observation.next_vehicle_xyz_m)
     budget = LinkBudget.of(paths, settings)
     gain, blocked, distance = map(paths.by_place, (paths.gain, paths.rays.blocked, paths.rays.distance_m))
-    normal = panel_normal(settings.surface.yaw_deg, scene.device)
+    normal = heading(settings.surface.yaw_deg, scene.device)
     ahead = paths.by_place((paths.rays.direction @ normal * paths.rays.distance_m / 30).tanh())
 
     if plan:

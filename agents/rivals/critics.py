@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from agents.networks.features import Features
 from agents.networks.layers import VALUE_SCALE, CarNetwork
 from agents.networks.places import PLACE_FEATURES, probe_weights
+from agents.settings import LearnerSettings
 from startwin_core.layout import Layout
 from startwin_core.tensors import length, mean_over_active
 from twin.control.action import to_beta, to_move_m, to_shares
@@ -23,9 +24,11 @@ def _pooled(network: CarNetwork, inputs: Tensor, features: Features) -> Tensor:
 class ActionCritics(nn.Module):
     """Q(s, a) for the beam action: [copies, batch]. Each car sees its own part of the action."""
 
-    def __init__(self, inputs: int, width: int, copies: int, generator: torch.Generator) -> None:
+    def __init__(self, inputs: int, learner: LearnerSettings, copies: int, generator: torch.Generator) -> None:
         super().__init__()
-        self.network = CarNetwork(inputs + ACTION_FEATURES.size + PLACE_FEATURES.size, width, 2, 1, generator, copies)
+        self.of_action = ACTION_FEATURES + Layout("load", "noise") if learner.precoding else ACTION_FEATURES
+        inputs += self.of_action.size + PLACE_FEATURES.size
+        self.network = CarNetwork(inputs, learner.width, 2, 1, generator, copies)
 
     def forward(self, features: Features, outputs: Tensor, settings: TwinSettings) -> Tensor:
         parts, state, probes = beam_layout(settings).split(outputs), features.state, features.probes
@@ -38,10 +41,11 @@ class ActionCritics(nn.Module):
             "surface_share": 2 * torch.where(state.reflect_side, beta, 1 - beta) - 1,
             "single_user": parts["single_user"][:, None],
             "move_length": length(parts["move"])[:, None],
-            "level": parts["level"][:, None] if "level" in parts else torch.zeros_like(beta),
+            "load": parts.get("loads", torch.zeros_like(beta)),
+            **{name: parts[name][:, None] if name in parts else torch.zeros_like(beta) for name in ("level", "noise")},
         }
         place = probes.at(probe_weights(to_move_m(parts["move"], settings), settings))
-        inputs = [features.inputs, ACTION_FEATURES.join(of_action), 3 * (place - probes.here)]
+        inputs = [features.inputs, self.of_action.join(of_action), 3 * (place - probes.here)]
         return _pooled(self.network, torch.cat(inputs, dim=-1), features)
 
 

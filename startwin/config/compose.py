@@ -31,6 +31,7 @@ class Config(TwinSettings):
     FOLLOWING: ClassVar[dict[str, Follow]] = TwinSettings.FOLLOWING | {
         "learner.discount": lambda per_second, of: per_second**of.episode.slot_s,
         "learner.delivery": lambda wanted, of: wanted and of.reward.delivery > 0,
+        "learner.precoding": lambda wanted, of: wanted and (of.radio.has_array or "radio.bs_antennas" in of.vary),
         "learner.updates": lambda updates, of: updates * 5 // 3 if of.learner.delivery else updates,
         "optimiser.starts": lambda starts, of: starts if of.reward.delivery else 1,
     }
