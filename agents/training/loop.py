@@ -10,7 +10,7 @@ import torch
 from agents.policy import PolicyController
 from agents.training.learner import Learner
 from agents.training.multipliers import relative_errors
-from agents.training.stateful import Stateful
+from agents.training.stateful import State, Stateful
 from bridge.episodes import episode_range
 from startwin_core.errors import StartwinError
 from twin.control.controller import evaluate, side_by_side
@@ -67,12 +67,18 @@ class Training(Stateful):
             best, self._best = merit > self._best, max(self._best, merit)
             yield Progress(self.episodes, self._updates, metrics, self._diagnostics(), validation, best)
 
-    def _play(self, twin: Twin) -> Metrics:
+    def load_state_dict(self, state: State) -> None:
+        """Scenarios may nest their slots differently. So the replay is shown one of each, which the state replaces."""
+        for twin in self._twins if len(self._twins) > 1 else ():
+            self._play(twin, learning=False)
+        super().load_state_dict(state)
+
+    def _play(self, twin: Twin, learning: bool = True) -> Metrics:
         """One batch of episodes, with the updates that fall due."""
         agent, settings = self.agent, twin.settings
-        count = min(agent.learner.side_by_side, side_by_side(twin))
+        count = min(agent.learner.side_by_side, side_by_side(twin)) if learning else 1
         episodes = episode_range("training", self._seed, self.episodes, min(self.episodes + count, self.budget))
-        self.episodes += len(episodes)
+        self.episodes += len(episodes) * learning
         senses, tally = PolicyController(twin.scene, agent.policy), Tally(twin.scene)
         senses.reset(episodes)
         seen = senses.perceive(twin.reset(episodes))
@@ -83,7 +89,7 @@ class Training(Stateful):
                 agent.remember(seen, step, next_seen, settings)
             tally.add(step)
             seen, self._slots = next_seen, self._slots + len(episodes)
-            if seen is None or not agent.on_policy:
+            if learning and (seen is None or not agent.on_policy):
                 self._catch_up(settings.episode.slots)
         self._require_finite()
         return tally.metrics()

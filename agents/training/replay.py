@@ -36,6 +36,7 @@ class Replay(Stateful, Generic[Item]):
         self._scenarios, self._generator = list(dict.fromkeys(scenarios)), generator
         self._capacity, self._max_bytes = capacity // len(self._scenarios), MAX_BYTES // len(self._scenarios)
         self._rings: dict[int, _Ring] = {}
+        self._examples: dict[int, Item] = {}
         self._samples = 0
 
     @property
@@ -43,9 +44,10 @@ class Replay(Stateful, Generic[Item]):
         return sum(ring.added for ring in self._rings.values())
 
     def add(self, item: Item, settings: TwinSettings) -> None:
-        """Every tensor of `item` starts with the same batch axis, and all items are nested alike."""
-        self._example, leaves, device = item, tensors_in(item), self._generator.device
+        """Every tensor of `item` starts with the same batch axis, and a scenario's items are nested alike."""
+        leaves, device = tensors_in(item), self._generator.device
         count, index = len(leaves[0]), self._scenarios.index(settings)
+        self._examples[index] = item
         if index not in self._rings:
             fitting = self._max_bytes // sum(leaf[0].nbytes for leaf in leaves)
             self._rings[index] = _Ring(leaves, max(count, min(self._capacity, fitting)), device)
@@ -62,7 +64,7 @@ class Replay(Stateful, Generic[Item]):
         self._samples += 1
         rows = torch.randint(ring.filled, (count,), generator=generator, device=generator.device)
         stores = iter(ring.stores)
-        return map_tensors(lambda _: next(stores).index_select(0, rows), self._example), self._scenarios[index]
+        return map_tensors(lambda _: next(stores).index_select(0, rows), self._examples[index]), self._scenarios[index]
 
     def state_dict(self) -> State:
         state = {"samples": torch.tensor(self._samples)}
@@ -72,7 +74,8 @@ class Replay(Stateful, Generic[Item]):
         return state
 
     def load_state_dict(self, state: State) -> None:
-        self._samples = int(state["samples"])
+        """It holds only tensors, so an item of each scenario must have been added, to show how they nest."""
+        self._samples, self._rings = int(state["samples"]), {}
         for index in range(len(self._scenarios)):
             if own := under(str(index), state):
                 capacity, added = own.pop("counts").tolist()
