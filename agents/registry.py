@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+REFINED = "agents.optimiser.refine:Refined"
+
 
 @dataclass(frozen=True)
 class Scheme:
@@ -37,6 +39,9 @@ class Classical:
     """Whether each of its actions is refined for `optimiser.steps`."""
     most_steps: int | None = None
     """Beyond which further steps change nothing."""
+    optimiser: str = REFINED
+    tuned: bool = False
+    """Whether it has constants to `tune` on validation episodes."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +49,7 @@ class Untrained:
     """A scheme's policy as its training would begin: its priors, and its use of the slot model."""
 
     scheme: str
-    optimised, most_steps = False, None
+    optimised, most_steps, optimiser, tuned = False, None, REFINED, False
 
 
 CLASSICAL: dict[str, Classical | Untrained] = {
@@ -52,6 +57,11 @@ CLASSICAL: dict[str, Classical | Untrained] = {
     "random-phase": Classical("agents.classical.fixed:RandomPhase"),
     "beams": Classical("agents.classical.fixed:Beams"),
     "max-weight": Classical("agents.classical.planners:MaxWeight"),
+    "mrt": Classical("agents.classical.linear:MatchedFilter", tuned=True),
+    "zero-forcing": Classical("agents.classical.linear:ZeroForcing", tuned=True),
+    "alternating": Classical(
+        "agents.classical.planners:FlyingBeams", optimised=True, optimiser="agents.optimiser.alternating:Alternating"
+    ),
     "lyapunov": Classical("agents.classical.planners:FlyingBeams", optimised=True),
     "lyapunov-no-surface": Classical("agents.classical.planners:CirclingWithoutSurface", optimised=True, most_steps=5),
     "hcsac-untrained": Untrained("hcsac"),

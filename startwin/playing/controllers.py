@@ -1,14 +1,16 @@
 """Controllers by what users call them: a name, a run folder, or FILE.py:Class."""
 
+import math
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
 
-from agents.optimiser.refine import Refined
 from agents.policy import PolicyController
-from agents.registry import CLASSICAL, SCHEMES
+from agents.registry import CLASSICAL, REFINED, SCHEMES
 from agents.schemes import make_classical
-from bridge.episodes import episode_range
+from bridge.episodes import Episode, episode_range
 from startwin.config.compose import Config, ConfigRequest
 from startwin.config.refusals import matching, refuse_idle
 from startwin.playing.world import World
@@ -18,7 +20,11 @@ from startwin.users_code.loading import load_named
 from startwin_core.errors import InputError
 from twin.control.controller import Controller
 from twin.control.isolation import IsolatedController
+from twin.environment import Twin
 from twin.scene import Scene
+
+TUNING_SHARE = 3 / 8
+"""Of the calibration episodes. Constants are compared on the same ones, which takes fewer than to measure a limit."""
 
 
 @dataclass(frozen=True)
@@ -56,23 +62,30 @@ class NamedController:
             _require_same_size(self.run.config, config)
             # Its moves are shares of the top speed that it was trained with. A lower limit shortens them.
             familiar = scene.no_faster_than(self.run.trained_speed_mps)
-            inner: Controller = PolicyController(familiar, self.run.load_policy().to(scene.device))
+            inner: Any = PolicyController(familiar, self.run.load_policy().to(scene.device))
         elif classical:
             inner = make_classical(self.name, scene, config.learner, config.seed)
         else:
             inner = _users_own(self.name)(scene)
+        count = config.optimiser.calibration_episodes
+
+        def validation(purpose: str, episodes: int) -> tuple[Twin, list[Episode]]:
+            if not quiet:
+                tell(f"{purpose} on validation episodes")
+            return world.validation_twin(config.seed, episodes), episode_range("validation", config.seed, 0, episodes)
+
+        if classical and classical.tuned:
+            inner.tune(*validation(f"Tuning {self.name}", math.ceil(count * TUNING_SHARE)))
         steps = self.refine
         if classical and classical.optimised:
             steps += min(config.optimiser.steps, classical.most_steps or config.optimiser.steps)
         if not steps:
             return inner
-        refined, count = Refined(inner, steps, config.optimiser), config.optimiser.calibration_episodes
+        refined = resolve_name(classical.optimiser if classical else REFINED)(inner, steps, config.optimiser)
+        if refined.needs_tuning:
+            refined.tune(*validation("Tuning the artificial noise", math.ceil(count * TUNING_SHARE / 2)))
         if config.optimiser.max_price:
-            if not quiet:
-                tell("Pricing the limits on validation episodes")
-            refined.calibrate(
-                world.validation_twin(config.seed, count), episode_range("validation", config.seed, 0, count)
-            )
+            refined.calibrate(*validation("Pricing the limits", count))
         return refined
 
 
@@ -90,18 +103,24 @@ def idle_in_play(keys: Collection[str], config: Config, scheme: str, refine: int
             "a deadline, and a controller without forecasts",
             config.deadline_slots and not forecasts,
         ),
-        "optimiser.*": ("--refine, or the controller lyapunov", optimised or refine > 0),
-        "optimiser.steps": ("the controller lyapunov; --refine counts its own steps", optimised),
+        "optimiser.*": ("--refine, or the controller lyapunov or alternating", optimised or refine > 0),
+        "optimiser.steps": ("the controller lyapunov or alternating; --refine counts its own steps", optimised),
     }
+    blind = config.radio.has_array and not config.radio.knowledge.sees_eavesdroppers and scheme not in SCHEMES
+    if (scheme in CLASSICAL and CLASSICAL[scheme].tuned) or (blind and (optimised or refine)):
+        keys = set(keys) - {"optimiser.calibration_episodes"}
     return {key: need for patterns, (need, met) in needs.items() if not met for key in matching(keys, patterns)}
 
 
 def _require_same_size(trained: Config, config: Config) -> None:
-    users, elements = trained.vehicles.users, trained.surface.elements
-    own, asked = ((each.vehicles.users, each.surface.elements, each.radio.power_control) for each in (trained, config))
-    if SCHEMES[trained.agent].fixed_size and own != asked:
+    def sizes(each: Config) -> tuple:
+        loads = each.vehicles.seats * each.radio.has_array
+        return each.vehicles.users, each.surface.elements, each.radio.power_control, loads
+
+    if SCHEMES[trained.agent].fixed_size and sizes(trained) != sizes(config):
         raise InputError(
-            f"{trained.agent} serves only the {users} users, {elements} elements and power control of its training."
+            f"{trained.agent} serves only the {trained.vehicles.users} users, {trained.surface.elements} elements and "
+            "power control of its training. It needs an array if it had one, and then as many eavesdroppers."
         )
 
 

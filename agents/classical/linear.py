@@ -1,0 +1,127 @@
+"""The textbook precoders, on `beams`' surface and a planned flight. Their few constants are tuned to the scenario."""
+
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from agents.classical.fixed import equal_beams
+from agents.classical.flight_plan import FlightPlan
+from agents.training.multipliers import relative_errors
+from bridge.episodes import Episode
+from twin.control.action import MAX_LOAD, Action
+from twin.control.controller import Controller, evaluate
+from twin.control.observation import Observation
+from twin.environment import Twin
+from twin.radio.precoder import EAVESDROPPER_LOAD, NOISE_SHARES
+from twin.radio.slot import receive
+from twin.scene import Scene
+from twin.service.queues import oldest_thirds
+
+TUNING_ROUNDS = 2
+LIMIT_PRICE = 20.0
+"""In reward, for exceeding a limit by its own size."""
+
+
+@dataclass(frozen=True)
+class Constants:
+    served: int
+    """How many of the most urgent users get a beam."""
+    focused: bool = True
+    """Whether the surface points at them alone, or at all users."""
+    inversion: float = 0.0
+    """A user's power follows its gain to minus this power, so 0 gives equal powers."""
+    noise_share: float = 0.0
+    user_load: float = 0.0
+    """Times a user's share of the power. 1 is the usual regularisation, and more nears exact nulls."""
+    eavesdropper_load: float = 0.0
+
+
+class MatchedFilter(Controller):
+    """`mrt`: each beam points straight at its user."""
+
+    first = Constants(served=256)
+    candidates: ClassVar[dict[str, tuple]] = {
+        "served": (1, 2, 3, 4, 6, 8, 12, 16, 32, 64, 256),
+        "focused": (True, False),
+        "noise_share": NOISE_SHARES,
+        "inversion": (0.0, 0.25, 0.5, 0.75),
+    }
+
+    def __init__(self, scene: Scene) -> None:
+        super().__init__(scene)
+        self._plan, self.constants = FlightPlan(scene), self._meaningful(self.first)
+
+    def act(self, observation: Observation) -> Action:
+        state, settings, constants, radio = observation.state, self.settings, self.constants, self.settings.radio
+        served = _most_urgent(observation, constants.served)
+        cars = torch.constant_pad_nd(served, (0, settings.vehicles.eavesdroppers), True)
+        beta, full_w = torch.full_like(observation.last_beta, 0.5), radio.power_w * (1 - constants.noise_share)
+        loads = _shared_out(served.float(), constants.user_load)
+        action = Action(
+            move_m=self._plan.move_m(observation),
+            beta=beta,
+            phases=equal_beams(replace(state, direct=state.direct * cars) if constants.focused else state),
+            power_w=_shared_out(served.float(), full_w),
+            loads=torch.constant_pad_nd(loads, (0, settings.vehicles.eavesdroppers), constants.eavesdropper_load),
+            noise_w=torch.full_like(beta, radio.power_w - full_w) if constants.noise_share else None,
+        )
+        if not constants.inversion:
+            return action
+        gains = receive(state, beta, action.phases, settings, action.streams).by_user(radio).lit_snrs[:, 0]
+        return replace(action, power_w=_shared_out(served * (gains + 1e-3) ** -constants.inversion, full_w))
+
+    def tune(self, twin: Twin, episodes: Sequence[Episode]) -> None:
+        """Each constant in turn, twice over, for the best reward within the limits."""
+        merits: dict[Constants, float] = {}
+        for _ in range(TUNING_ROUNDS):
+            for name, values in self.candidates.items():
+                trials = {self._meaningful(replace(self.constants, **{name: value})) for value in values}
+                for self.constants in trials - merits.keys():
+                    metrics = evaluate(twin, self, episodes)
+                    excess = relative_errors(metrics, self.settings).clip(min=0).sum()
+                    merits[self.constants] = float(np.nan_to_num(metrics["reward"].mean() - LIMIT_PRICE * excess))
+                self.constants = max(merits, key=lambda each: (merits[each], astuple(each)))
+
+    def _meaningful(self, constants: Constants) -> Constants:
+        """The same for all that would act alike here."""
+        vehicles, radio = self.settings.vehicles, self.settings.radio
+        served = min(constants.served, vehicles.users)
+        return replace(
+            constants,
+            served=served,
+            focused=constants.focused or served == vehicles.users,
+            noise_share=constants.noise_share * (vehicles.eavesdroppers > 0),
+            user_load=constants.user_load * radio.has_array,
+            eavesdropper_load=constants.eavesdropper_load * (radio.has_array and radio.knowledge.sees_eavesdroppers),
+        )
+
+
+class ZeroForcing(MatchedFilter):
+    """Each beam has nulls on the other served users, and on the eavesdroppers as far as they are known.
+
+    Users behind one surface have nearly the same row, and exact nulls cost them most of their gain. So the depth of
+    the nulls is tuned too.
+    """
+
+    first = Constants(served=256, user_load=1.0, eavesdropper_load=EAVESDROPPER_LOAD)
+    candidates: ClassVar[dict[str, tuple]] = {
+        "user_load": (0.001, 0.03, 1.0, MAX_LOAD),
+        "eavesdropper_load": (3.0, EAVESDROPPER_LOAD, 1e3, MAX_LOAD),
+        **MatchedFilter.candidates,
+    }
+
+
+def _most_urgent(observation: Observation, count: int) -> Tensor:
+    """The users with the longest queues, where older packets count for more."""
+    state = observation.state
+    urgency = state.queue if state.queue_by_age is None else state.queue + oldest_thirds(state.queue_by_age).sum(dim=0)
+    ranks = urgency.masked_fill(~state.active_users, -1).argsort(dim=-1, descending=True, stable=True).argsort(dim=-1)
+    return (ranks < count) & state.active_users
+
+
+def _shared_out(weights: Tensor, total_w: float) -> Tensor:
+    return weights * (total_w / weights.sum(dim=-1, keepdim=True).clamp(min=1e-20))
