@@ -21,7 +21,7 @@ from twin.radio.slot import receive
 from twin.scene import Scene
 from twin.service.queues import oldest_thirds
 
-TUNING_ROUNDS = 2
+TUNING_ROUNDS, LEAST_NOISE = 2, 0.02
 LIMIT_PRICE = 20.0
 """In reward, for exceeding a limit by its own size."""
 
@@ -86,6 +86,11 @@ class MatchedFilter(Controller):
                     merits[self.constants] = float(np.nan_to_num(metrics["reward"].mean() - LIMIT_PRICE * excess))
                 self.constants = max(merits, key=lambda each: (merits[each], astuple(each)))
 
+    @property
+    def _least_noise(self) -> float:
+        """Against eavesdroppers that no null can be aimed at."""
+        return LEAST_NOISE * (self.settings.radio.has_array and not self.settings.radio.knowledge.is_complete)
+
     def _meaningful(self, constants: Constants) -> Constants:
         """The same for all that would act alike here."""
         vehicles, radio = self.settings.vehicles, self.settings.radio
@@ -94,7 +99,7 @@ class MatchedFilter(Controller):
             constants,
             served=served,
             focused=constants.focused or served == vehicles.users,
-            noise_share=constants.noise_share * (vehicles.eavesdroppers > 0),
+            noise_share=max(constants.noise_share, self._least_noise) * (vehicles.eavesdroppers > 0),
             user_load=constants.user_load * radio.has_array,
             eavesdropper_load=constants.eavesdropper_load * (radio.has_array and radio.knowledge.sees_eavesdroppers),
         )
