@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-REFINED = "agents.optimiser.refine:Refined"
+REFINED = "agents.optimiser.refined:Refined"
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,8 @@ from torch import Tensor
 
 from agents.optimiser.adam import Ascent
 from agents.optimiser.objective import Objective
-from agents.optimiser.refine import LEAST_SHARE, SHARPENING, Refined, refine
+from agents.optimiser.refine import LEAST_SHARE, SHARPENING, refine
+from agents.optimiser.refined import Refined
 from agents.optimiser.smoothing import smooth_indicator
 from startwin_core.tensors import map_tensors, squared_magnitude
 from twin.control.action import Action

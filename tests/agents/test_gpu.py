@@ -6,7 +6,7 @@ import torch
 
 from agents.classical.fixed import Beams
 from agents.classical.planners import FlyingBeams, MaxWeight
-from agents.optimiser.refine import Refined
+from agents.optimiser.refined import Refined
 from agents.schemes import make_learner
 from agents.training import graphs
 from agents.training.learner import Setup

@@ -10,7 +10,8 @@ from agents.classical.flight_plan import FlightPlan
 from agents.classical.planners import CirclingWithoutSurface, FlyingBeams, MaxWeight
 from agents.optimiser.backlog import drift, later_chances
 from agents.optimiser.objective import Objective
-from agents.optimiser.refine import Refined, refine
+from agents.optimiser.refine import refine
+from agents.optimiser.refined import Refined
 from agents.policy import Proposals
 from agents.settings import OptimiserSettings
 from bridge.episodes import episode_range
@@ -104,7 +105,7 @@ def test_the_virtual_queue_brings_sop_under_its_limit():
 
 def test_a_long_optimiser_is_priced_for_its_own_steps(monkeypatch):
     """Prices found with fewer steps would make it keep the limit by more than it needs to, and lose reward."""
-    monkeypatch.setattr("agents.optimiser.refine.CALIBRATION_STEPS", 1)
+    monkeypatch.setattr("agents.optimiser.refined.CALIBRATION_STEPS", 1)
     with twin_of({"preset": "paper", "episode.slots": 4, "limits.sop": 0.3}) as twin:
         controller, episodes = refined(Beams, 15)(twin.scene), episode_range("test", 0, 0, 64)
         controller.calibrate(twin, episodes)

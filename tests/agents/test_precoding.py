@@ -10,7 +10,7 @@ import torch
 from agents.classical.linear import Constants, MatchedFilter, ZeroForcing
 from agents.classical.planners import FlyingBeams
 from agents.optimiser.alternating import Alternating
-from agents.optimiser.refine import Refined
+from agents.optimiser.refined import Refined
 from agents.schemes import make_learner
 from agents.settings import OptimiserSettings
 from agents.training.learner import Setup

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from agents.classical.fixed import Beams, NoSurface
 from agents.classical.planners import FlyingBeams, MaxWeight
-from agents.optimiser.refine import Refined
+from agents.optimiser.refined import Refined
 from agents.policy import PolicyController
 from agents.schemes import make_policy
 from bridge.episodes import episode_range
