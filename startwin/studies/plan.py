@@ -170,9 +170,9 @@ def _points(
     study: Study, variation: Variation, scheme: str, path: Path
 ) -> list[tuple[str, int | float | str, dict[str, Any]]]:
     points: list[tuple[str, int | float | str, dict[str, Any]]] = [(REFERENCE, "", {})]
-    for sweep in (sweep for sweep in study.sweeps if variation.swept and sweep.covers(scheme)):
-        for key in sweep.keys:
+    for sweep in (sweep for sweep in study.sweeps if sweep.applies(variation, scheme)):
+        for key in (*sweep.keys, *sweep.along):
             if instead := _NOT_SWEPT.get(key.split(".")[0]):
                 raise InputError(f"{path}: a sweep cannot change '{key}'. Use {instead}.")
-        points += [(sweep.name, value, located(dict.fromkeys(sweep.keys, value), path)) for value in sweep.values]
+        points += [(sweep.name, value, located(sweep.changes_at(at), path)) for at, value in enumerate(sweep.values)]
     return points

@@ -10,6 +10,7 @@ from pydantic import AfterValidator, Field, model_validator
 from startwin.config.compose import beside, read_toml
 from startwin.text.tables import METRICS
 from startwin_core.schema import Schema
+from startwin_core.trees import flatten
 from sumo_networks.site import BUILT_IN
 
 REFERENCE, BASE = "reference", "base"
@@ -65,6 +66,29 @@ class Sweep(Part):
     label: str = ""
     """For the axis, with its unit."""
     logarithmic: bool = False
+    along: dict[str, tuple[int | float | str, ...]] = {}
+    """Further keys, each with a value of its own for each of `values`."""
+    variations: tuple[str, ...] = ()
+    """Those that it applies to; by default all that are `swept`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _dotted_keys(cls, given: Any) -> Any:
+        is_nested = isinstance(given, dict) and isinstance(given.get("along"), dict)
+        return given | {"along": flatten(given["along"])} if is_nested else given
+
+    @model_validator(mode="after")
+    def _one_value_a_point(self) -> Self:
+        for key, values in self.along.items():
+            if len(values) != len(self.values) or key in self.keys:
+                raise ValueError(f"'{key}' in along needs {len(self.values)} values, and must not be among the keys")
+        return self
+
+    def applies(self, variation: Variation, scheme: str) -> bool:
+        return self.covers(scheme) and (variation.name in self.variations if self.variations else variation.swept)
+
+    def changes_at(self, index: int) -> dict[str, Any]:
+        return dict.fromkeys(self.keys, self.values[index]) | {key: each[index] for key, each in self.along.items()}
 
 
 class Exhibit(Part):
@@ -143,6 +167,7 @@ class Study(Schema):
             ("schemes", [name for part in parts for name in part.schemes], self.schemes),
             ("variations", [exhibit.variation for exhibit in exhibits], variations),
             ("variations", [name for figure in self.figures for name in figure.also], variations),
+            ("variations", [name for sweep in self.sweeps for name in sweep.variations], variations),
             ("sweeps", used_sweeps, sweeps),
         ):
             for name in (name for name in used if name not in known):
