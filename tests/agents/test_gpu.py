@@ -5,7 +5,9 @@ import pytest
 import torch
 
 from agents.classical.fixed import Beams
+from agents.classical.linear import ZeroForcing
 from agents.classical.planners import FlyingBeams, MaxWeight
+from agents.optimiser.alternating import Alternating
 from agents.optimiser.refined import Refined
 from agents.schemes import make_learner
 from agents.training import graphs
@@ -30,6 +32,13 @@ REALISTIC = {
     "uav.altitude_m": 24,
     "radio": {"csi_error": 0.1, "eavesdropper_knowledge": "position", "access": "noma", "power_control": True},
 }
+ARRAY = {"radio.bs_antennas": 8}
+ACTIVE_ARRAY = {
+    "preset": "3gpp",
+    "surface": {"elements": 64, "gain_db": 40, "mode": "time-switching"},
+    "uav.jitter_deg": 2,
+    "radio": {"bs_antennas": 40, "colluding": True, "eavesdropper_knowledge": "position", "access": "noma"},
+}
 
 
 def wandering(episode):
@@ -41,12 +50,16 @@ def twin_on(device, config):
     return Twin(Scene(load_site("intersection"), config.twin, usable_device(device)), RecordedTraffic(wandering))
 
 
-@pytest.mark.parametrize("changes", [{}, {"preset": "paper", "surface.mode": "time-switching"}, REALISTIC])
+@pytest.mark.parametrize(
+    "changes", [{}, {"preset": "paper", "surface.mode": "time-switching"}, REALISTIC, ARRAY, ACTIVE_ARRAY]
+)
 def test_the_gpu_plays_the_cpus_episodes(changes):
     config, episodes = config_of(changes), episode_range("test", 0, 0, 32)
     for controller, tolerance in (
         (Beams, 0.01),
         (MaxWeight, 0.05),
+        (ZeroForcing, 0.05),
+        (lambda scene: Alternating(FlyingBeams(scene), 2, config.optimiser), 0.05),
         (lambda scene: Refined(FlyingBeams(scene), 2, config.optimiser), 0.05),
     ):
         twins = [twin_on(device, config) for device in ("cpu", "cuda")]
@@ -71,7 +84,8 @@ def weights(training):
     ("agent", "changes"),
     [
         *((agent, {}) for agent in ("hcsac", "sac", "ppo", "ddpg", "hcsac-paper", "hcsac-flat", "hcsac-fixed-path")),
-        ("hcsac", REALISTIC),
+        *(("hcsac", changes) for changes in (REALISTIC, ARRAY, ACTIVE_ARRAY, ARRAY | {"preset": "paper"})),
+        ("sac", ARRAY),
         ("hcsac", {"surface.mode": "time-switching"}),
         ("hcsac-no-surface", {"surface.mode": "mode-switching"}),
     ],
