@@ -16,6 +16,7 @@ from sumo_networks.site import Site
 TENFOLD = {
     "users": "--set=vehicles.users=60",
     "elements": "--set=surface.elements=640",
+    "antennas": "--set=radio.bs_antennas=10",
     "slots": "--set=episode.slots=300",
     "episodes": "--episodes=1000",
 }
