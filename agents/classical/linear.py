@@ -121,11 +121,11 @@ class ZeroForcing(MatchedFilter):
 
 
 def _most_urgent(observation: Observation, count: int) -> Tensor:
-    """The users with the longest queues, where older packets count for more."""
+    """Of the users with packets, those with the longest queues, where older packets count for more."""
     state = observation.state
     urgency = state.queue if state.queue_by_age is None else state.queue + oldest_thirds(state.queue_by_age).sum(dim=0)
-    ranks = urgency.masked_fill(~state.active_users, -1).argsort(dim=-1, descending=True, stable=True).argsort(dim=-1)
-    return (ranks < count) & state.active_users
+    ranks = urgency.argsort(dim=-1, descending=True, stable=True).argsort(dim=-1)
+    return (ranks < count) & (state.queue > 0)
 
 
 def _shared_out(weights: Tensor, total_w: float) -> Tensor:

@@ -45,8 +45,10 @@ def rows_and_columns(kind, constants):
 
 
 def test_mrt_points_each_beam_at_its_user():
-    rows, columns, _ = rows_and_columns(MatchedFilter, Constants(served=6))
-    assert torch.allclose(columns.mH, rows[:, :6] / rows[:, :6].norm(dim=-1, keepdim=True) / 6**0.5, atol=1e-4)
+    rows, columns, step = rows_and_columns(MatchedFilter, Constants(served=6))
+    waiting = (step.truth.queue > 0).unsqueeze(-1)
+    amplitudes = waiting / waiting.sum(dim=1, keepdim=True).sqrt()
+    assert torch.allclose(columns.mH, amplitudes * rows[:, :6] / rows[:, :6].norm(dim=-1, keepdim=True), atol=1e-4)
 
 
 def test_zero_forcing_serves_the_most_urgent_users_with_nulls_on_the_others_and_on_the_eavesdroppers():
