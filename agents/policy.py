@@ -1,5 +1,6 @@
 """What every learned policy offers, and how one becomes a controller."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -80,8 +81,11 @@ class PolicyController(Controller):
         return replace(action, move_m=limit_move(action.move_m, self.settings.max_move_m))
 
     def _infer(self, decide: Callable[[Any, TwinSettings], Answer], observation: Observation) -> Answer:
-        """Inference mode is quicker, but its tensors cannot enter a gradient. So none of them may be left behind."""
+        """Inference mode is quicker, but its tensors cannot enter a gradient. So none may stay in a state's caches."""
         _ = observation.state.active_users
+        if observation.feed is not None:
+            state, observation = replace(observation.state), copy.copy(observation)
+            vars(observation)["state"] = state
         with torch.inference_mode():
             answer = decide(self.perceive(observation), self.settings)
         return map_tensors(Tensor.clone, answer)

@@ -21,7 +21,6 @@ from twin.control.observation import Observation
 from twin.radio.matrix import Rows
 from twin.radio.precoder import Streams, default_loads, regularised_inverse
 from twin.radio.rates import ReceivedPowers
-from twin.radio.slot import rows_of
 from twin.radio.state import SlotState
 
 WEIGHT_STEPS = 0.7, 0.03
@@ -67,7 +66,7 @@ def alternate(starts: Action, objective: Objective, steps: int, step_size: float
         with torch.enable_grad():
             point = ascent.point.requires_grad_()
             beta, phases = point[..., 0].sigmoid(), point[..., 1:].unflatten(-1, (2, -1))
-            rows = rows_of(state, beta, None if starts.phases is None else phases, settings)
+            rows = Rows(state, beta, None if starts.phases is None else phases, settings)
             received = rows.powers(map_tensors(Tensor.detach, rows.precode(streams)))
             rate, leak = received.rates_bps(received.shares, settings.radio)
         weights = _followed(weights, _marginal_worth(received, objective, progress), progress)

@@ -23,8 +23,8 @@ from twin.control.beam_action import joined, picked
 from twin.control.controller import Controller, evaluate
 from twin.control.observation import Observation
 from twin.environment import Twin
+from twin.radio.matrix import Rows
 from twin.radio.precoder import NOISE_SHARES
-from twin.radio.slot import rows_of
 from twin.radio.state import SlotState
 
 LATER_PACE = 1.1
@@ -37,7 +37,7 @@ def _better_of(given: Action, refined: Action, objective: Objective) -> Action:
     """A controller's own precoder may lie outside the family that `refine` searches, and is kept where it is better."""
     settings, precoders, values = objective.settings, [], []
     for action in (given, refined):
-        rows = rows_of(objective.state, action.beta, action.phases, settings)
+        rows = Rows(objective.state, action.beta, action.phases, settings)
         precoder = rows.precode(action.streams)
         values.append(objective.value(rows.powers(precoder), precoder.shares))
         precoders.append(precoder.matrix.movedim(-1, 0) * settings.radio.power_w**0.5)

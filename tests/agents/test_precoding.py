@@ -22,7 +22,7 @@ from tests.conftest import TINY
 from tests.twins import config_of, means_of, steps_of, twin_of
 from twin.control.controller import evaluate
 from twin.radio.budget import LinkBudget
-from twin.radio.slot import rows_of
+from twin.radio.matrix import Rows
 
 ARRAY = {"radio.bs_antennas": 8, "episode.slots": 6}
 SETS = [f"--set={key}={value}" for key, value in ARRAY.items()]
@@ -40,7 +40,7 @@ def with_constants(kind, constants):
 
 def rows_and_columns(kind, constants):
     step = steps_of(with_constants(kind, constants), ARRAY)[-1]
-    rows = rows_of(step.truth.state, step.action.beta, step.action.phases, step.scene.settings).of_design(None)
+    rows = Rows(step.truth.state, step.action.beta, step.action.phases, step.scene.settings).of_design(None)
     return torch.cat(rows, dim=1), step.action.precoder, step
 
 
@@ -88,7 +88,7 @@ def test_refining_keeps_a_controllers_own_precoder_where_it_is_better():
     class Given(Refined):
         def act(self, observation):
             action, settings = super().act(observation), self.settings
-            precoder = rows_of(observation.state, action.beta, action.phases, settings).precode(action.streams)
+            precoder = Rows(observation.state, action.beta, action.phases, settings).precode(action.streams)
             return replace(action, precoder=precoder.matrix[..., :6])
 
     def good(scene):

@@ -9,8 +9,9 @@ from torch import Tensor
 from twin.control.action import Action
 from twin.control.observation import Observation
 from twin.radio.link import via_surface
+from twin.radio.matrix import Rows
 from twin.radio.rates import Received
-from twin.radio.slot import applied_coefficients, hear, rows_of
+from twin.radio.slot import applied_coefficients, hear
 from twin.settings import TwinSettings
 
 
@@ -33,7 +34,7 @@ def transmit(truth: Observation, seen: Observation, action: Action, settings: Tw
             reception = hear(truth.state, action.beta, reflected, settings)
             return Transmission(action, reception, applied, truth.state.direct[:, :users], reflected[..., :users])
         truth, seen = truth.with_feed(settings), seen.with_feed(settings)
-    known = rows_of(seen.state, action.beta, action.phases, settings)
+    known = Rows(seen.state, action.beta, action.phases, settings)
     rows, precoder = known if truth is seen else replace(known, state=truth.state), known.precode(action.streams)
     direct, reflected = rows.own_amplitudes(precoder)
     return Transmission(

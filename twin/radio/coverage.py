@@ -8,9 +8,9 @@ from torch import Tensor
 from startwin_core.tensors import map_tensors, mean_over_active
 from twin.channel.fading import Links, Scatter, array_response, by_antenna, draw_channels
 from twin.environment import Step
+from twin.radio.matrix import FEW_ANTENNAS, Rows
 from twin.radio.precoder import Precoder
 from twin.radio.rates import ReceivedPowers
-from twin.radio.slot import rows_of
 from twin.radio.state import SlotState
 from twin.radio.surface import on_reflect_side
 from twin.scene import Scene
@@ -41,7 +41,12 @@ def coverage(scene: Scene, step: Step, xy_m: Tensor) -> Coverage:
     settings = scene.settings
     xyz_m = torch.nn.functional.pad(xy_m, (0, 1), value=settings.vehicles.height_m)
     generator = torch.Generator(xyz_m.device).manual_seed(0)
-    each = settings.vehicles.users**2 + settings.surface.elements + settings.radio.bs_antennas
+    antennas = settings.radio.bs_antennas
+    each = (
+        settings.vehicles.users**2
+        + settings.surface.elements * max(1, antennas // 4 * (antennas <= FEW_ANTENNAS))
+        + antennas
+    )
     parts = xyz_m.split(max(1, PATHS_AT_ONCE // (FADING_DRAWS * each)))
     return Coverage(*torch.cat([_some_places(scene, step, part, generator) for part in parts], dim=-1))
 
@@ -66,10 +71,10 @@ def _some_places(scene: Scene, step: Step, xyz_m: Tensor, generator: torch.Gener
     settings, users, precoder = scene.settings, scene.settings.vehicles.users, _precoder_of(step)
     state = _with_visitors(scene, step, xyz_m.repeat(FADING_DRAWS, 1), generator)
     beta, phases = map_tensors(lambda part: part[:1], (step.action.beta, step.action.phases))
-    rows = rows_of(state, beta, phases, settings)
+    rows = Rows(state, beta, phases, settings)
     as_a_car = settings.model_copy(update={"radio": settings.radio.model_copy(update={"eavesdropper_side": "own"})})
     (signals, noise), (direct, _) = (
-        replace(rows, settings=as_a_car, coefficients=each).lit_powers(precoder) for each in (rows.coefficients, None)
+        replace(rows, settings=as_a_car, phases=each).lit_powers(precoder) for each in (phases, None)
     )
     rate, leak = _one_by_one(rows.powers(precoder), len(xyz_m) * FADING_DRAWS).rates_bps(
         precoder.shares, settings.radio

@@ -9,15 +9,18 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from startwin_core.tensors import constant, squared_magnitude
+from startwin_core.tensors import constant, phasor, squared_magnitude
 from twin.channel.fading import Links
 from twin.radio.active import nominal_gain, power_gain
-from twin.radio.link import combine, listeners
+from twin.radio.link import combine, listeners, own_side, via_surface
 from twin.radio.precoder import Precoder, Streams, design
 from twin.radio.rates import ReceivedPowers
 from twin.radio.state import SlotState, Unseen
+from twin.radio.surface import applied_phases, side_amplitudes
 from twin.settings import TwinSettings
 
+FEW_ANTENNAS = 16
+"""Up to these, products of the channels are found once for a slot. With more, they would outgrow the channels."""
 GAIN_ROUNDS = 3
 """An active surface's gain depends on the precoder, which is designed for that gain. More rounds deepen its nulls."""
 
@@ -28,8 +31,8 @@ class Rows:
 
     state: SlotState
     beta: Tensor
-    coefficients: Tensor | None
-    """[..., episodes, sides, elements], before any gain. None takes the surface away."""
+    phases: Tensor | None
+    """[..., episodes, sides, elements]. None takes the surface away."""
     settings: TwinSettings
 
     def precode(self, streams: Streams) -> Precoder:
@@ -39,7 +42,7 @@ class Rows:
             return Precoder.of(streams.precoder / settings.radio.power_w**0.5, settings.vehicles.users)
         if not (self._amplifies and settings.radio.has_array):
             return self._design(streams, None)
-        gain = nominal_gain(squared_magnitude(self._links.feeder).sum(dim=-1).mean(dim=-1), settings)
+        gain = nominal_gain(self.state.feeder_gain, settings)
         with torch.no_grad():
             for _ in range(GAIN_ROUNDS - 1):
                 gain = self.gain(self._design(streams, gain))
@@ -47,11 +50,15 @@ class Rows:
 
     def gain(self, precoder: Precoder) -> Tensor:
         """The surface's power gain: [...]."""
-        if self.coefficients is None or not self._amplifies:
+        if not self._amplifies:
             return torch.ones_like(self.beta)
-        streams, noise = precoder.powers_at(self._feeder)
-        incident = (streams * precoder.shares.unsqueeze(-2)).sum(dim=-1) + noise + 1
-        by_side = (squared_magnitude(self.coefficients) * incident.unsqueeze(-2)).sum(dim=-1)
+        if self._amplitudes.shape[-1] == 1:
+            streams, noise = self._fed(precoder)
+            incident = ((streams * precoder.shares).sum(dim=-1) + noise + self.settings.surface.elements).unsqueeze(-1)
+        else:
+            streams, noise = precoder.powers_at(self._links.feeder * self._scale)
+            incident = (streams * precoder.shares.unsqueeze(-2)).sum(dim=-1) + noise + 1
+        by_side = (self._amplitudes.square() * incident.unsqueeze(-2)).sum(dim=-1)
         by_part = (by_side.unsqueeze(-2) * constant(self.settings.surface.protocol.lit, by_side.device)).sum(dim=-1)
         return power_gain(by_part.amax(dim=-1), self.settings)
 
@@ -63,7 +70,7 @@ class Rows:
         snrs = snrs.unflatten(-2, rows.shape[-3:-1])
         noise = 1 + (jamming.unflatten(-1, rows.shape[-3:-1]) if jamming.dim() else torch.zeros_like(snrs[..., 0]))
         if gain is not None:
-            noise = noise + (gain[..., None] * squared_magnitude(self._weighted_air).sum(dim=-1)).unsqueeze(-2) * lit
+            noise = noise + (gain[..., None] * self._amplified_noise).unsqueeze(-2) * lit
         if self.state.unseen is not None:
             unseen_snrs, unseen_jamming = self._unseen(self.state.unseen, precoder, gain)
             snrs, noise = snrs + unseen_snrs.unsqueeze(-3), noise + unseen_jamming.unsqueeze(-2)
@@ -102,7 +109,7 @@ class Rows:
 
     @property
     def _amplifies(self) -> bool:
-        return self.settings.surface.is_active and self.coefficients is not None
+        return self.settings.surface.is_active and self.phases is not None
 
     @property
     def _scale(self) -> float:
@@ -124,26 +131,44 @@ class Rows:
         return torch.where(self._listeners[1].unsqueeze(-2), reflecting, transmitting)
 
     @cached_property
-    def _feeder(self) -> Tensor:
-        return self._links.feeder * self._scale
-
-    @cached_property
     def _direct(self) -> Tensor:
         return self._links.direct[:, self._listeners[0]] * self._scale
 
     @cached_property
-    def _weighted_air(self) -> Tensor:
-        """conj(h_air) * coefficients: [..., listeners, elements]."""
-        assert self.coefficients is not None
-        cars, reflect_side, _ = self._listeners
-        sides = torch.stack([reflect_side, ~reflect_side], dim=-1).to(self.coefficients.dtype)
-        return (sides @ self.coefficients) * self._links.air[:, cars].conj_physical()
+    def _amplitudes(self) -> Tensor:
+        return side_amplitudes(self.beta, self.settings.surface)
 
     @cached_property
     def _reflected(self) -> Tensor:
-        if self.coefficients is None:
+        """[..., listeners, antennas], by way of the surface."""
+        if self.phases is None:
             return self._direct.new_zeros((*self.beta.shape, *self._direct.shape[1:]))
-        return combine(self._weighted_air, self._feeder)
+        (cars, reflect_side, _), antennas = self._listeners, self.settings.radio.bs_antennas
+        turns = phasor(applied_phases(self.beta, self.phases, self.settings.surface))
+        if antennas <= FEW_ANTENNAS:
+            by_side = via_surface(self.state.cascaded_by_antenna, turns, self._amplitudes * self._scale)
+            by_side = by_side.unflatten(-1, (-1, antennas))[..., cars, :]
+            reflected, transmitted = by_side.unbind(dim=-3)
+            return torch.where(reflect_side.unsqueeze(-1), reflected, transmitted)
+        sides = torch.stack([reflect_side, ~reflect_side], dim=-1).to(turns.dtype)
+        coefficients = sides @ (turns * (self._amplitudes * self._scale))
+        return combine(coefficients * self._links.air[:, cars].conj_physical(), self._links.feeder)
+
+    @cached_property
+    def _amplified_noise(self) -> Tensor:
+        """The sum of |h_air * coefficients|^2, at a gain of 1: [..., listeners]."""
+        (cars, reflect_side, _), powers, air = self._listeners, self._amplitudes.square(), self.state.air_gains
+        by_side = powers * air.sum(dim=-1).unsqueeze(-2) if powers.shape[-1] == 1 else combine(powers, air.mT)
+        return own_side(by_side[..., cars], reflect_side)
+
+    def _fed(self, precoder: Precoder) -> tuple[Tensor, Tensor]:
+        """The power at all the elements, of each stream at full power and of the noise: [..., users], [...]."""
+        beams, users = torch.cat([precoder.directions, precoder.noise], dim=-1).mT, self.settings.vehicles.users
+        if self.settings.radio.bs_antennas <= FEW_ANTENNAS:
+            powers = (combine(beams, self.state.feeder_gram.mT) * beams.conj()).real.sum(dim=-1).relu()
+        else:
+            powers = squared_magnitude(combine(beams, self._links.feeder.mT)).sum(dim=-1)
+        return powers[..., :users] * self._scale**2, powers[..., users:].sum(dim=-1) * self._scale**2
 
     def _amplified(self, gain: Tensor | None) -> Tensor:
         return self._reflected if gain is None else self._reflected * gain.sqrt()[..., None, None]
@@ -161,9 +186,9 @@ class Rows:
         """The mean powers that the rows leave out: [..., listeners, users], and [..., listeners] of the noise."""
         cars, scale = self._listeners[0], self._scale
         direct = unseen.direct_gain[:, cars] * scale**2
-        air = unseen.air_gain[:, cars] * (self.coefficients is not None) * (1 if gain is None else gain.unsqueeze(-1))
+        air = unseen.air_gain[:, cars] * (self.phases is not None) * (1 if gain is None else gain.unsqueeze(-1))
         streams, noise = precoder.powers_at(unseen.steady[:, cars] * scale)
-        fed, fed_noise = precoder.powers_at(self._feeder)
-        streams = streams + direct.unsqueeze(-1) + air.unsqueeze(-1) * fed.sum(dim=-2, keepdim=True)
+        fed, fed_noise = self._fed(precoder)
+        streams = streams + direct.unsqueeze(-1) + air.unsqueeze(-1) * fed.unsqueeze(-2)
         noise_share = squared_magnitude(precoder.noise).sum(dim=(-2, -1)).unsqueeze(-1)
-        return streams, noise + direct * noise_share + air * fed_noise.sum(dim=-1, keepdim=True)
+        return streams, noise + direct * noise_share + air * fed_noise.unsqueeze(-1)

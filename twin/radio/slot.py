@@ -31,7 +31,7 @@ def receive(
     One antenna's answer holds for any split of the power. The matrix is that of `streams`, by default equal shares.
     """
     if state.links is not None:
-        rows = rows_of(state, beta, phases, settings)
+        rows = Rows(state, beta, phases, settings)
         return rows.powers(rows.precode(streams or equal_streams(state, settings)))
     if phases is None:
         return hear(state, beta, state.direct.new_zeros((*beta.shape, 2, 1)), settings)
@@ -45,12 +45,8 @@ def receive_truly(
     """The same on the true channels, with the precoder that the known ones give."""
     if truth.links is None:
         return receive(truth, beta, phases, settings)
-    rows = rows_of(known, beta, phases, settings)
+    rows = Rows(known, beta, phases, settings)
     return replace(rows, state=truth).powers(rows.precode(streams))
-
-
-def rows_of(state: SlotState, beta: Tensor, phases: Tensor | None, settings: TwinSettings) -> Rows:
-    return Rows(state, beta, None if phases is None else coefficients(beta, phases, settings.surface), settings)
 
 
 def equal_streams(state: SlotState, settings: TwinSettings) -> Streams:

@@ -66,3 +66,29 @@ class SlotState:
         if self.unseen is None:
             return gain
         return gain + squared_magnitude(self.unseen.steady).sum(dim=-1) + self.unseen.direct_gain
+
+    # What an optimiser's steps would otherwise find again and again, from `links`.
+
+    @cached_property
+    def cascaded_by_antenna(self) -> Tensor:
+        """[episodes, cars x antennas, elements]."""
+        assert self.links is not None
+        return (self.links.air.conj_physical().unsqueeze(-2) * self.links.feeder.mT.contiguous().unsqueeze(-3)).flatten(
+            -3, -2
+        )
+
+    @cached_property
+    def feeder_gram(self) -> Tensor:
+        assert self.links is not None
+        return self.links.feeder.mH @ self.links.feeder
+
+    @cached_property
+    def feeder_gain(self) -> Tensor:
+        """The most that beams can send the mean element."""
+        assert self.links is not None
+        return squared_magnitude(self.links.feeder).sum(dim=-1).mean(dim=-1)
+
+    @cached_property
+    def air_gains(self) -> Tensor:
+        assert self.links is not None
+        return squared_magnitude(self.links.air)

@@ -50,6 +50,8 @@ class Own(startwin.Controller):
     [
         ("own.py:Own", {}),
         ("own.py:Own", {"radio.bs_antennas": 1}),
+        ("own.py:Own", {"radio.bs_antennas": 20, "surface.gain_db": 80}),
+        ("own.py:Own", {"surface.mode": "mode-switching", "surface.gain_db": 80}),
         ("own.py:Own", {"radio.colluding": "true", "surface.gain_db": 80}),
         ("hcsac-untrained", {"radio.csi_error": 0.2, "uav.jitter_deg": 5, "surface.gain_db": 20}),
         ("beams", {"radio.bs_antennas": 1, "radio.colluding": "true", "surface.gain_db": 80}),

@@ -21,7 +21,8 @@ from twin.channel.fading import Links
 from twin.control.action import Action
 from twin.control.observation import Observation
 from twin.geometry.uav import propulsion_power_w
-from twin.radio.slot import equal_streams, receive, rows_of
+from twin.radio.matrix import Rows
+from twin.radio.slot import equal_streams, receive
 from twin.service.goal import Goal
 from twin.settings import UavSettings
 
@@ -67,7 +68,7 @@ def guo():
 @pytest.mark.parametrize(("power", "nats"), [(1, 0.5813), (3.162, 1.0592), (10, 1.6941)])
 def test_wmmse_without_a_surface_matches_guo(guo, power, nats):
     settings, state, weights = guo(power)
-    rows, streams = rows_of(state, torch.ones(100), None, settings), equal_streams(state, settings)
+    rows, streams = Rows(state, torch.ones(100), None, settings), equal_streams(state, settings)
     for _ in range(100):
         streams = wmmse_step(rows, received := rows.powers(rows.precode(streams)), streams, weights)
     rate_bps, _ = received.rates_bps(received.shares, settings.radio)
