@@ -185,10 +185,8 @@ def test_the_papers_study_has_one_budget_and_quick_keeps_every_point():
 
 
 def test_the_realism_study_shows_gains_over_a_single_element(cli, tmp_path):
-    text = study_path("realism").read_text().replace("[1, 64, 256, 1024, 4096]", "[1, 16]")
-    text = (
-        text.replace("[1, 2, 4, 8, 16]", "[2]").replace(", 256, 1024, 4096]", "]").replace(", 0.768, 3.072, 12.288", "")
-    )
+    text = study_path("realism").read_text().replace("[1, 2, 4, 8, 16]", "[2]")
+    text = text.replace(", 64, 256, 1024, 4096]", "]").replace(", 0.192, 0.768, 3.072, 12.288", "")
     text = text.replace(', "lyapunov-no-surface", "zero-forcing"', "").replace(', "hcsac-untrained"', "")
     (tmp_path / "s.toml").write_text(text.replace("[set]", "[set]\nepisode.slots = 2\nsurface.elements = 9"))
     with pytest.MonkeyPatch.context() as patch:
@@ -196,10 +194,10 @@ def test_the_realism_study_shows_gains_over_a_single_element(cli, tmp_path):
         cli("study", "s.toml", "--quick", "--out=out", "--jobs=1")
     rows = [row for row in rows_of(tmp_path / "out") if (row["scheme"], row["variation"]) == ("lyapunov", "base")]
     rewards = {row["value"]: float(row["reward"]) for row in rows if row["sweep"] == "elements"}
-    light, _, heavy = (float(row["energy_j"]) for row in rows if row["sweep"] == "weighed elements")
+    light, heavy = (float(row["energy_j"]) for row in rows if row["sweep"] == "elements")
     assert heavy > light + 1
-    swept = {row["variation"] for row in rows_of(tmp_path / "out") if row["sweep"] == "weighed elements"}
-    assert swept == {"base", "active"}
+    swept = {row["variation"] for row in rows_of(tmp_path / "out") if row["sweep"] == "antennas"}
+    assert swept == {"base", "coupled 2-bit and unknown eavesdroppers"}
     table = (tmp_path / "out/tables/gain-ideal.tex").read_text().splitlines()
     (line,) = (line for line in table if line.startswith("lyapunov, elements 16"))
     assert line.split(" & ")[4].startswith(f"{rewards['16'] - rewards['1']:z.2f} ")
