@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 Split = Literal["training", "validation", "test"]
-Purpose = Literal["traffic", "seats", "fading", "shadowing", "arrivals", "estimation", "controller", "jitter"]
+Purpose = Literal[
+    "traffic", "seats", "fading", "shadowing", "arrivals", "estimation", "controller", "jitter", "doppler"
+]
 SPLITS: tuple[Split, ...] = get_args(Split)
 _PURPOSES = get_args(Purpose)
 

@@ -73,10 +73,16 @@ class EpisodeSettings(Schema):
     """Slots in an episode, N."""
     slot_s: float = Field(1.0, ge=0.01, le=10)
     """Length of a slot."""
+    frames: int = Field(1, ge=1, le=10_000)
+    """Radio frames that are played in each slot. Where they do not fill it, they are a sample of it."""
     warm_up_s: float = Field(60.0, ge=1, le=3600)
     """How long generated traffic runs before the first slot."""
     planning_s: float = Field(1.0, ge=0.01, le=10)
     """The unit of time in which built-in controllers look ahead and weigh delays, whatever the slot's length."""
+
+    @property
+    def all_frames(self) -> int:
+        return self.slots * self.frames
 
     @property
     def slot_units(self) -> float:

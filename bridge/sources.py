@@ -21,13 +21,20 @@ from sumo_networks.site import Site
 class TrafficSources(AbstractContextManager):
     """Both ways to a site's traffic. They give the same episodes, and SUMO starts only when it is needed."""
 
-    def __init__(self, site: Site, vehicles: VehicleSettings, clock: EpisodeSettings, sumo: Sumo | None = None) -> None:
+    def __init__(
+        self,
+        site: Site,
+        vehicles: VehicleSettings,
+        clock: EpisodeSettings,
+        sumo: Sumo | None = None,
+        velocities: bool = False,
+    ) -> None:
         generated = site.info.demand == "generated"
         if generated and any(vehicles.picks):
             raise InputError("Vehicles can be picked by id or type only on a site built from a scenario or from FCD.")
         if not generated and vehicles.shapes_generated_traffic:
             raise InputError(f"{site.info.name} brings its own traffic, so the cars' number and speeds cannot be set.")
-        self._site, self._vehicles, self._clock = site, vehicles, clock
+        self._site, self._vehicles, self._clock, self._velocities = site, vehicles, clock, velocities
         self._sumo = sumo or Sumo()
         self._recorder = Sumo() if self._sumo.has_window else self._sumo
         self.windows = None if generated else Windows(self._own_run(), vehicles, clock.slots)
@@ -46,9 +53,14 @@ class TrafficSources(AbstractContextManager):
         if site.info.demand == "fcd":
             raise InputError(f"The traffic of {site.info.name} is floating-car data, which SUMO cannot run live.")
         if self.windows is None:
-            return LiveTraffic(sumo, GeneratedDemand(site, self._vehicles, self._clock), CarReader(site), slots)
+            return LiveTraffic(
+                sumo,
+                GeneratedDemand(site, self._vehicles, self._clock),
+                CarReader(site, velocities=self._velocities),
+                slots,
+            )
         demand = ScenarioDemand(site, self._vehicles, self._clock, self.windows.start)
-        return LiveTraffic(sumo, demand, demand.reader(sumo), slots)
+        return LiveTraffic(sumo, demand, demand.reader(sumo, self._velocities), slots)
 
     @cached_property
     def _recipe(self) -> dict[str, Any]:
@@ -56,7 +68,8 @@ class TrafficSources(AbstractContextManager):
             "site": self._site.traffic_digest,
             "cars": car_count(self._site, self._vehicles),
             "speeds": [self._vehicles.min_speed_mps, self._vehicles.max_speed_mps, self._vehicles.obey_limits],
-            "clock": self._clock.model_dump(exclude={"planning_s"}),
+            "clock": self._clock.model_dump(exclude={"planning_s", "frames"}),
+            "velocities": self._velocities,
         }
 
     def _generated_trace(self, episode: Episode) -> Cars:
@@ -65,14 +78,16 @@ class TrafficSources(AbstractContextManager):
 
     def _own_run(self) -> Cars:
         if self._site.info.demand == "fcd":
-            return fcd_run(self._site, self._vehicles, self._clock)
+            return fcd_run(self._site, self._vehicles, self._clock, self._velocities)
 
         def record() -> Cars:
             with closing(Sumo()) as sumo:
-                return ScenarioDemand(self._site, self._vehicles, self._clock, lambda episode: 0).record(sumo)
+                return ScenarioDemand(self._site, self._vehicles, self._clock, lambda episode: 0).record(
+                    sumo, self._velocities
+                )
 
         recipe = {"site": self._site.traffic_digest, "picks": self._vehicles.picks, "slot_s": self._clock.slot_s}
-        return cached_trace(recipe, record)
+        return cached_trace(recipe | {"velocities": self._velocities}, record)
 
     def __exit__(self, *_: object) -> None:
         self._sumo.close()

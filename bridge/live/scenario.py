@@ -38,13 +38,13 @@ class ScenarioDemand:
         self._parked: set[str] = set()
         self._teleported: Iterable[str] = ()
 
-    def reader(self, sumo: Sumo) -> CarReader:
+    def reader(self, sumo: Sumo, velocities: bool) -> CarReader:
         def number_of(name: str) -> int:
             if not is_car(sumo.api.vehicle.getVehicleClass(name)):
                 return car_number(name, roles=0)
             return car_number(name, roles_of(name, sumo.api.vehicle.getTypeID(name), self._vehicles))
 
-        return CarReader(self._site, number_of, self._absent)
+        return CarReader(self._site, number_of, self._absent, velocities)
 
     def begin(self, sumo: Sumo, episode: Episode) -> None:
         self._go_to(sumo, self._first_slot(episode))
@@ -52,9 +52,9 @@ class ScenarioDemand:
     def advance(self, sumo: Sumo) -> None:
         self._go_to(sumo, self._slot + 1)
 
-    def record(self, sumo: Sumo) -> Cars:
+    def record(self, sumo: Sumo, velocities: bool) -> Cars:
         """The whole period, less the end of it in which SUMO expects no more vehicles."""
-        reader = self.reader(sumo)
+        reader = self.reader(sumo, velocities)
         slots: list[Cars] = []
         last_busy = 0
         with sumo.guard():

@@ -10,11 +10,11 @@ import numpy as np
 from bridge.episodes import Episode
 from bridge.live.sumo import Sumo
 from bridge.traffic.cars import Cars, car_number
-from sumo_networks.scenarios.fcd import roof_xy
+from sumo_networks.scenarios.fcd import ahead, roof_xy
 from sumo_networks.site import Site
 
 # TraCI's codes, which are part of its protocol. Importing them would import SUMO.
-_VEHICLES, _POSITION, _ANGLE, _LENGTH = 0xA4, 0x42, 0x43, 0x44
+_VEHICLES, _POSITION, _ANGLE, _LENGTH, _SPEED = 0xA4, 0x42, 0x43, 0x44, 0x40
 
 
 class Demand(Protocol):
@@ -42,13 +42,13 @@ class CarReader:
         site: Site,
         number_of: Callable[[str], int] = car_number,
         absent: Callable[[Any], Collection[str]] = _teleported,
+        velocities: bool = False,
     ) -> None:
-        self._info, self._absent = site.info, absent
+        self._info, self._absent, self._velocities = site.info, absent, velocities
         self._number_of = lru_cache(maxsize=2**16)(number_of)
 
-    @staticmethod
-    def subscribe(api: Any) -> None:
-        api.simulation.subscribeContext("", _VEHICLES, 0.0, [_POSITION, _ANGLE, _LENGTH])
+    def subscribe(self, api: Any) -> None:
+        api.simulation.subscribeContext("", _VEHICLES, 0.0, [_POSITION, _ANGLE, _LENGTH, *[_SPEED] * self._velocities])
 
     def read(self, api: Any) -> Cars:
         """The cars in the service area."""
@@ -59,7 +59,8 @@ class CarReader:
         rows = np.fromiter(values, float, 4 * len(cars)).reshape(-1, 4)
         middle = roof_xy(rows[:, :2], rows[:, 2], rows[:, 3])
         number = np.fromiter(map(self._number_of, cars), np.int64, len(cars))
-        return Cars.inside(number, self._info.frame.from_net(middle), self._info.size_m)
+        velocity_mps = ahead(rows[:, 2], np.array([car[_SPEED] for car in cars.values()])) if self._velocities else None
+        return Cars.inside(number, self._info.frame.from_net(middle), self._info.size_m, velocity_mps)
 
 
 class LiveTraffic:

@@ -44,25 +44,41 @@ class Cars:
     """[..., cars], padded with 0."""
     xy_m: NDArray[np.float32]
     """[..., cars, 2]: the middle of each roof, in the site's frame."""
+    velocity_mps: NDArray[np.float32] | None = None
+    """[..., cars, 2], where it was asked for."""
+
+    @property
+    def arrays(self) -> dict[str, NDArray]:
+        return {name: values for name, values in vars(self).items() if values is not None}
 
     def __getitem__(self, index: Any) -> Self:
-        return type(self)(self.number[index], self.xy_m[index])
+        return type(self)(*(values[index] for values in self.arrays.values()))
 
     @classmethod
-    def inside(cls, number: NDArray[np.int64], xy_m: NDArray, size_m: float) -> Self:
+    def inside(
+        cls, number: NDArray[np.int64], xy_m: NDArray, size_m: float, velocity_mps: NDArray | None = None
+    ) -> Self:
         """Those of one slot's cars that are in the service area."""
-        keep = in_area(xy_m, size_m)
-        return cls(number[keep], xy_m[keep].astype(np.float32))
+        velocity_mps = None if velocity_mps is None else velocity_mps.astype(np.float32)
+        return cls(number, xy_m.astype(np.float32), velocity_mps)[in_area(xy_m, size_m)]
 
     @classmethod
     def stack(cls, parts: Sequence[Self]) -> Self:
         """Join along a new first axis, padding to the most cars."""
         shape = (len(parts), *parts[0].number.shape[:-1], max(part.number.shape[-1] for part in parts))
-        number, xy_m = np.zeros(shape, np.int64), np.zeros((*shape, 2), np.float32)
+        number, *pairs = [np.zeros(shape, np.int64), *np.zeros((len(parts[0].arrays) - 1, *shape, 2), np.float32)]
         for row, part in enumerate(parts):
-            count = part.number.shape[-1]
-            number[row, ..., :count], xy_m[row, ..., :count, :] = part.number, part.xy_m
-        return cls(number, xy_m)
+            count, (own_number, *own_pairs) = part.number.shape[-1], part.arrays.values()
+            number[row, ..., :count] = own_number
+            for stacked, own in zip(pairs, own_pairs, strict=True):
+                stacked[row, ..., :count, :] = own
+        return cls(number, *pairs)
+
+    def velocities_of(self, seated: NDArray[np.int64]) -> NDArray[np.float32]:
+        """Of the cars with these numbers, and 0 for the number 0: [..., seats] -> [..., seats, 2]."""
+        assert self.velocity_mps is not None
+        matches = (seated[..., None] == self.number[..., None, :]) & (seated[..., None] > 0)
+        return matches.astype(np.float32) @ self.velocity_mps
 
 
 class Traffic(Protocol):

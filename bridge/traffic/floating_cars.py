@@ -9,7 +9,7 @@ from sumo_networks.scenarios.fcd import Fcd
 from sumo_networks.site import FCD_FILE, Site
 
 
-def fcd_run(site: Site, vehicles: VehicleSettings, clock: EpisodeSettings) -> Cars:
+def fcd_run(site: Site, vehicles: VehicleSettings, clock: EpisodeSettings, velocities: bool = False) -> Cars:
     """[slots, cars]. A car that teleports is absent from the next slot, as it is in live SUMO."""
     fcd = Fcd.load(site.folder / FCD_FILE)
     step_s = round(float(np.diff(np.unique(fcd.times_s)).min()), 3)
@@ -25,4 +25,8 @@ def fcd_run(site: Site, vehicles: VehicleSettings, clock: EpisodeSettings) -> Ca
     numbers = [car_number(name, roles_of(name, kind, vehicles)) for name, kind in zip(fcd.ids, fcd.types, strict=True)]
     cars = Cars(np.zeros(shape, np.int64), np.zeros((*shape, 2), np.float32))
     cars.number[slot, column], cars.xy_m[slot, column] = np.array(numbers)[fcd.vehicle[rows]], fcd.xy[rows]
-    return cars
+    if not velocities:
+        return cars
+    velocity_mps = np.zeros_like(cars.xy_m)
+    velocity_mps[slot, column] = fcd.velocities_mps()[rows]
+    return Cars(cars.number, cars.xy_m, velocity_mps)

@@ -30,7 +30,7 @@ def cached_trace(recipe: dict[str, Any], record: Callable[[], Cars]) -> Cars:
         if arrays.pop(CHECKSUM).tobytes() == arrays_checksum(arrays, content):
             return Cars(**arrays)
     trace = record()
-    arrays = vars(trace) | {CHECKSUM: np.frombuffer(arrays_checksum(vars(trace), content), np.uint8)}
+    arrays = trace.arrays | {CHECKSUM: np.frombuffer(arrays_checksum(trace.arrays, content), np.uint8)}
     with atomic_path(path, drafts=cache_folder()) as draft:  # Looking for old drafts among the traces would be slow.
         draft.write_bytes(save(arrays, metadata={"format": str(FORMAT), "recipe": content}))
     return trace

@@ -19,8 +19,13 @@ MAX_SPEED_MPS = 60.0
 
 def roof_xy(bumper_xy: NDArray, angle_deg: NDArray, length: NDArray) -> NDArray[np.float64]:
     """The middle of the roof. SUMO gives the front bumper, and a heading clockwise from north."""
+    return bumper_xy - ahead(angle_deg, length / 2)
+
+
+def ahead(angle_deg: NDArray, size: NDArray) -> NDArray[np.float64]:
+    """Vectors of these sizes along SUMO's headings, east and north."""
     heading = np.radians(angle_deg)
-    return bumper_xy - (length / 2)[:, None] * np.stack([np.sin(heading), np.cos(heading)], axis=1)
+    return size[:, None] * np.stack([np.sin(heading), np.cos(heading)], axis=1)
 
 
 @dataclass(frozen=True)
@@ -58,6 +63,18 @@ class Fcd:
         before, after = self._moves()
         still = (self.xy[before] == self.xy[after]).all(axis=1)
         return np.bincount(np.concatenate([before[still], after[still]]), minlength=len(self.xy)) > 0
+
+    def velocities_mps(self) -> NDArray[np.float64]:
+        """The file's own speeds and headings or, where it lacks one, those of a move. `xy` must be in metres."""
+        before, after = self._moves()
+        driven = ~self.teleports()[after]
+        before, after = before[driven], after[driven]
+        seconds = self.times_s[self.step[after]] - self.times_s[self.step[before]]
+        moved = np.zeros_like(self.xy)
+        moved[before] = (self.xy[after] - self.xy[before]) / seconds[:, None]
+        moved[after] = moved[before]
+        speed_mps = np.where(np.isnan(self.speed_mps), np.linalg.norm(moved, axis=1), self.speed_mps)
+        return ahead(np.where(np.isnan(self.angle_deg), np.degrees(np.arctan2(*moved.T)), self.angle_deg), speed_mps)
 
     def _moves(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """The pairs of rows that hold one vehicle at two successive steps."""

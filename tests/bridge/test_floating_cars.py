@@ -1,14 +1,18 @@
 """Floating-car data in each of SUMO's formats, and what it holds besides cars."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
+from agents.classical.fixed import Beams
 from startwin_core.errors import InputError
 from sumo_networks.programs import run_program
 from sumo_networks.scenarios.fcd import Fcd
 from sumo_networks.site import FCD_FILE
 from tests.bridge.own_traffic import PARKED, PARKING
 from tests.towns import BUSY, Town, build, make_net, make_scenario
+from tests.twins import steps_of
 
 WALKER = """<person id="walker" depart="0"><walk edges="3#0 3#1"/></person>
     <trip id="007" depart="2" from="1#0" to="1#1"/>"""
@@ -92,3 +96,18 @@ def test_cars_parked_off_the_road_are_left_out(grid_net, tmp_path):
         "line",
         "lane",
     }
+
+
+def test_velocities_are_the_files_own_or_those_of_its_moves(grid_net, tmp_path):
+    fcd = stored(build(grid_net, tmp_path / "site", fcd=record(tmp_path, grid_net, "cars.xml", BUSY)))
+    own, bare = fcd.velocities_mps(), replace(fcd, speed_mps=fcd.speed_mps * np.nan, angle_deg=fcd.angle_deg * np.nan)
+    assert np.linalg.norm(own, axis=1) == pytest.approx(fcd.speed_mps)
+    assert np.median(np.linalg.norm(bare.velocities_mps() - own, axis=1)) < 0.05 < np.median(fcd.speed_mps)
+    settings = {
+        "channel.doppler": True,
+        "episode": {"slots": 4, "frames": 2},
+        "vehicles": {"users": 2, "eavesdroppers": 1},
+    }
+    truth = steps_of(Beams, settings | {"site": str(tmp_path / "site")}, 1)[-1].truth
+    moved = (truth.vehicle_xyz_m - truth.last_vehicle_xyz_m)[..., :2]
+    assert (moved - truth.velocity_mps).norm(dim=-1).median() < 0.1 < moved.norm(dim=-1).median()

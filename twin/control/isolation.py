@@ -41,7 +41,7 @@ class IsolatedController(Controller):
 
 def isolated_watcher(on_step: Callable[[Step], None]) -> Callable[[Step], None]:
     def watch(step: Step) -> None:
-        cars = Cars(step.cars.number.copy(), step.cars.xy_m.copy())
+        cars = Cars(*(values.copy() for values in step.cars.arrays.values()))
         on_step(replace(copy_of(step), scene=step.scene.copy(), cars=cars))
 
     return watch
