@@ -28,6 +28,18 @@ MODEL_NEEDS = (
         lambda settings: settings.vehicles.eavesdroppers > 0,
     ),
     Need("radio.colluding", "vehicles.eavesdroppers above 1", lambda settings: settings.vehicles.eavesdroppers > 1),
+    Need("radio.csi_delay_ms", "channel.doppler = true", lambda settings: settings.channel.doppler),
+    Need(
+        "channel.doppler",
+        "episode.frames above 1, or a radio.csi_delay_ms",
+        lambda settings: settings.episode.frames > 1 or settings.radio.csi_delay_ms > 0,
+    ),
+    Need("service.secure_only", 'radio.rates = "known"', lambda settings: not settings.radio.chooses_rates),
+    Need(
+        "limits.leaked_share",
+        'eavesdroppers, and radio.rates = "chosen" or service.secure_only = false',
+        lambda settings: settings.can_leak,
+    ),
     Need("radio.bs_yaw_deg", "radio.bs_antennas above 1", lambda settings: settings.radio.has_array),
     Need("surface.power_dbm", "surface.gain_db above 0", lambda settings: settings.surface.is_active),
     Need("uav.weight_n", "uav.payload_kg above 0", lambda settings: settings.uav.payload_kg > 0),

@@ -10,6 +10,8 @@ from torch import Tensor
 
 from bridge.episodes import Episode, Purpose, stream_keys
 from startwin_core.gaussians import fill_gaussians
+from twin.channel import doppler
+from twin.channel.doppler import Waves
 from twin.channel.fading import Scatter
 from twin.channel.shadowing import GAUSSIANS_A_WAVE, WAVES, ShadowField
 from twin.settings import TwinSettings
@@ -31,12 +33,20 @@ class Draws:
         """The same for eq. 16."""
         self.arrivals = _poisson(keys("arrivals"), settings)
         """Packets (eq. 31): [episodes, users]."""
-        self._slots = settings.episode.slots
+        self._slots, self._links = settings.episode.slots, 1 + 2 * settings.vehicles.seats
 
     @cached_property
     def jitter(self) -> Iterator[Tensor]:
         """Standard Gaussians for the roll, the pitch and the yaw: [episodes, 3]."""
         return iter(_gaussians(self._keys("jitter"), 0, self._slots, 2, 1.0).flatten(-2)[..., :3])
+
+    @cached_property
+    def waves(self) -> Iterator[Waves]:
+        """In place of `scatter`, under Doppler."""
+        keys = self._keys("doppler")
+        for slot in count():
+            shifts = torch.special.ndtr(_gaussians(keys, slot, 1, self._links, 1.0)[0])
+            yield Waves.of([next(self.scatter) for _ in range(doppler.WAVES)], shifts)
 
     @cached_property
     def shadow_field(self) -> ShadowField:
@@ -74,9 +84,12 @@ def _circular(keys: Tensor, shape: tuple[int, ...], most_slots: int) -> Iterator
 
 
 def _poisson(keys: Tensor, settings: TwinSettings) -> Iterator[Tensor]:
-    least, thresholds = _poisson_thresholds(settings.service.arrival_rate, keys.device)
-    gaussians = _gaussians(keys, 0, settings.episode.slots, settings.vehicles.users, 1.0)
-    return iter(torch.bucketize(gaussians[..., 0].contiguous(), thresholds) + least)
+    episode, busy = settings.episode, settings.episode.frames - settings.quiet_frames
+    least, thresholds = _poisson_thresholds(settings.service.arrival_rate * (episode.frames / busy), keys.device)
+    gaussians = _gaussians(keys, 0, episode.all_frames, settings.vehicles.users, 1.0)
+    arrivals = torch.bucketize(gaussians[..., 0].contiguous(), thresholds) + least
+    arrivals.unflatten(0, (episode.slots, -1))[:, busy:] = 0
+    return iter(arrivals)
 
 
 @cache

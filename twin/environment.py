@@ -1,6 +1,5 @@
 """The twin: traffic, blockage, channels, queues and the UAV, stepped together over a batch of episodes."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -14,15 +13,14 @@ from bridge.episodes import Episode
 from bridge.traffic.cars import Cars, Traffic
 from bridge.traffic.seating import Seating
 from startwin_core.tensors import tensor_record
-from twin.channel.fading import Paths, draw_channels, estimate_channels
-from twin.channel.propagation import gain_of
+from twin.channel.slot_channels import Motion
 from twin.control.action import Action, checked, make_feasible
 from twin.control.observation import Observation
+from twin.control.sensing import Sensing
 from twin.control.transmission import transmit
 from twin.draws import Draws
 from twin.geometry.uav import flight_energy_j
-from twin.radio.slot import Service, share_out
-from twin.radio.surface import on_reflect_side
+from twin.radio.slot import Service
 from twin.scene import Scene
 from twin.service.queues import backlog_by_age, leaked_packets
 from twin.service.reward import Scores, score
@@ -30,11 +28,11 @@ from twin.service.reward import Scores, score
 
 @tensor_record
 class Step:
-    """All that happened in one slot."""
+    """All that happened in one frame. By default a slot is one frame."""
 
     scene: Scene
     truth: Observation
-    """The slot as it was, with the true channels."""
+    """The frame as it was, with the true channels."""
     cars: Cars
     """Every car in the service area, seated or not."""
     seated: Tensor
@@ -49,8 +47,10 @@ class Step:
     """[episodes, sides, users]: the same by way of the surface, from either side."""
     service: Service
     energy_j: Tensor
+    """Its share of the slot's."""
     arrivals: Tensor
     next_uav_xyz_m: Tensor
+    """In the next frame."""
     backlog_by_age: Tensor | None
     """[episodes, users, ages], if there is a deadline. Its last age expires."""
     attitude: Tensor | None = None
@@ -61,8 +61,20 @@ class Step:
         """Without a deadline, those that still wait when the episode ends."""
         if self.backlog_by_age is not None:
             return self.backlog_by_age[..., -1]
-        is_last = self.truth.slot + 1 == self.scene.settings.episode.slots
-        return self.service.backlog + self.arrivals if is_last else torch.zeros_like(self.arrivals)
+        return self.service.backlog + self.arrivals if self.ends_episode else torch.zeros_like(self.arrivals)
+
+    @property
+    def index(self) -> int:
+        """Among the episode's frames."""
+        return self.truth.slot * self.scene.settings.episode.frames + self.truth.frame
+
+    @property
+    def ends_slot(self) -> bool:
+        return self.truth.frame + 1 == self.scene.settings.episode.frames
+
+    @property
+    def ends_episode(self) -> bool:
+        return self.index + 1 == self.scene.settings.episode.all_frames
 
     @property
     def secret_packets(self) -> Tensor:
@@ -70,13 +82,15 @@ class Step:
 
     @property
     def leaked_packets(self) -> Tensor:
-        return leaked_packets(self.truth.queue, self.service.rate_bps, self.secret_packets, self.scene.settings)
+        return leaked_packets(
+            self.truth.queue, self.service.rate_bps, self.secret_packets, self.scene.settings, self.service.fates
+        )
 
     @cached_property
     def scores(self) -> Scores:
-        service, state = self.service, self.truth.state
-        settings = self.scene.settings
-        return score(service.rate_bps, service.leak_bps, state.queue, state.active_users, self.energy_j, settings)
+        service, queue, settings = self.service, self.truth.queue, self.scene.settings
+        active = self.truth.active[:, : settings.vehicles.users]
+        return score(service.rate_bps, service.leak_bps, queue, active, self.energy_j, settings, fates=service.fates)
 
     @cached_property
     def reward(self) -> Tensor:
@@ -84,7 +98,7 @@ class Step:
 
 
 class Twin:
-    """Call `reset`, then `step` and `advance` for each slot."""
+    """Call `reset`, then `step` and `advance` for each frame."""
 
     def __init__(self, scene: Scene, traffic: Traffic) -> None:
         self.scene, self.traffic, self.settings = scene, traffic, scene.settings
@@ -95,7 +109,8 @@ class Twin:
         self._draws = Draws(episodes, self.settings, device)
         nothing = torch.zeros(len(episodes), vehicles.seats, 3, device=device)
         queue = nothing[:, : vehicles.users, 0]
-        return self._observe(
+        self._move_m = nothing[:, 0, :2]
+        return self._begin_slot(
             slot=0,
             uav_xyz_m=self.scene.uav_start_xyz_m.repeat(len(episodes), 1),
             queue=queue,
@@ -108,15 +123,17 @@ class Twin:
         )
 
     def step(self, action: Action, trusted: bool = False) -> Step:
-        """Apply an action to the present slot. A trusted one is not checked, which would make a GPU wait."""
+        """Apply an action to the present frame. A trusted one is not checked, which would make a GPU wait."""
         truth, settings = self._truth, self.settings
-        state = truth.state
+        state, frames = truth.state, settings.episode.frames
         action = action if trusted else checked(action, state.active_users, settings)
         action = make_feasible(action, state.active_users, settings)
-        uav_xyz_m = self.scene.airspace.fly(truth.uav_xyz_m, action.move_m)
-        move_m = (uav_xyz_m - truth.uav_xyz_m)[:, :2]
-        sent = transmit(truth, self._seen, replace(action, move_m=move_m), settings)
-        service = share_out(sent.reception, action.power_w / settings.radio.power_w, state.queue, settings)
+        if not truth.frame:
+            self._destination_m = self.scene.airspace.fly(truth.uav_xyz_m, action.move_m)
+            self._move_m = (self._destination_m - truth.uav_xyz_m)[:, :2]
+            self._sensing.fly_at(self._move_m / settings.episode.slot_s)
+        sent = transmit(truth, self._seen, replace(action, move_m=self._move_m), settings)
+        energy_j, by_age = flight_energy_j(self._move_m, settings, action.phases is not None), state.queue_by_age
         self._last = Step(
             scene=self.scene,
             truth=truth,
@@ -126,35 +143,40 @@ class Twin:
             coefficients=sent.coefficients,
             direct=sent.direct,
             reflected=sent.reflected,
-            service=service,
-            energy_j=flight_energy_j(move_m, settings, action.phases is not None),
+            service=sent.service,
+            energy_j=energy_j if frames == 1 else energy_j / frames,
             arrivals=next(self._draws.arrivals) * state.active_users,
-            next_uav_xyz_m=uav_xyz_m,
-            backlog_by_age=None if state.queue_by_age is None else backlog_by_age(state.queue_by_age, service.backlog),
-            attitude=self._attitude,
+            next_uav_xyz_m=self._destination_m if truth.frame + 1 == frames else truth.uav_xyz_m,
+            backlog_by_age=None if by_age is None else backlog_by_age(by_age, sent.service.backlog),
+            attitude=self._sensing.attitude,
         )
         return self._last
 
     def advance(self) -> Observation | None:
-        """Go on to the next slot, SUMO included. Returns None once the episode is over."""
+        """Go on to the next frame, and SUMO to the next slot if one ends. Returns None once the episode is over."""
         last = self._last
-        if last.truth.slot + 1 == self.settings.episode.slots:
+        if last.ends_episode:
             return None
         if (by_age := last.backlog_by_age) is None:
             queue = last.service.backlog + last.arrivals  # Eq. 33.
         else:
             by_age = torch.cat([last.arrivals.unsqueeze(-1), by_age[..., :-1]], dim=-1)
             queue = by_age.sum(dim=-1)
-        return self._observe(
+        past: dict[str, Any] = {
+            "queue": queue,
+            "queue_by_age": by_age,
+            "energy_used_j": last.truth.energy_used_j + last.energy_j,
+            "last_beta": last.action.beta,
+            "last_power_w": last.action.power_w,
+        }
+        if not last.ends_slot:
+            return self._observe(past | {"frame": last.truth.frame + 1})
+        return self._begin_slot(
             slot=last.truth.slot + 1,
             uav_xyz_m=last.next_uav_xyz_m,
-            queue=queue,
-            queue_by_age=by_age,
             last_vehicle_xyz_m=last.truth.vehicle_xyz_m,
             was_active=last.truth.active,
-            energy_used_j=last.truth.energy_used_j + last.energy_j,
-            last_beta=last.action.beta,
-            last_power_w=last.action.power_w,
+            **past,
         )
 
     def _seats_by_slot(self, episodes: Sequence[Episode]) -> Iterator[tuple[Cars, Tensor, Tensor]]:
@@ -166,44 +188,19 @@ class Twin:
 
         return chain.from_iterable(map(slots_of, self.traffic.play(episodes)))
 
-    def _observe(self, uav_xyz_m: Tensor, queue: Tensor, queue_by_age: Tensor | None, **past: Any) -> Observation:
-        settings, radio = self.settings, self.settings.radio
+    def _begin_slot(self, uav_xyz_m: Tensor, queue: Tensor, queue_by_age: Tensor | None, **past: Any) -> Observation:
+        settings = self.settings
         self._cars, self._seated, car_xyz_m = next(self._slots)
-        active = self._seated.bool()
+        active, motion = self._seated.bool(), None
+        if settings.channel.doppler:
+            car_mps = torch.from_numpy(self._cars.velocities_of(self._seated.numpy(force=True))).to(active.device)
+            motion = Motion(car_mps, *[self._move_m / settings.episode.slot_s] * 2)
+        self._sensing = Sensing(self.scene, self._draws, uav_xyz_m, car_xyz_m, active, motion)
         users = active[:, : settings.vehicles.users]
-        paths = self.scene.paths(uav_xyz_m.unsqueeze(1), car_xyz_m)
-        in_use = torch.cat([active, active.new_ones(len(active), 1), active], dim=1)
-        mean_gain = paths.gain * in_use
-        gain, scatter = self._shadowed(mean_gain, paths), next(self._draws.scatter)
-        seen = truth = Observation(
-            uav_xyz_m=uav_xyz_m,
-            vehicle_xyz_m=car_xyz_m,
-            active=active,
-            reflect_side=on_reflect_side(paths, settings.surface).squeeze(1),
-            blocked=paths.by_kind(paths.rays.blocked & in_use),
-            channels=draw_channels(paths, gain, scatter, settings),
-            queue=queue * users,
-            queue_by_age=None if queue_by_age is None else queue_by_age * users.unsqueeze(-1),
-            **past,
-        )
-        self._attitude = None
-        if settings.uav.jitter_deg and settings.surface.flies:
-            self._attitude = next(self._draws.jitter) * math.radians(settings.uav.jitter_deg)
-            tilted = self.scene.tilted(paths, self._attitude)
-            channels = draw_channels(tilted, self._shadowed(tilted.gain * in_use, paths), scatter, settings)
-            truth = replace(seen, channels=channels, reflect_side=on_reflect_side(tilted, settings.surface).squeeze(1))
-        if radio.csi_error:
-            error = next(self._draws.estimation_error)
-            seen = replace(seen, channels=estimate_channels(seen.channels, paths.by_kind(gain), error, radio.csi_error))
-        seen = radio.knowledge.reveal(seen, paths, mean_gain, settings)
-        if settings.needs_matrix:
-            seen = seen.with_feed(settings)
-            truth = replace(truth, feed=seen.feed, feed_gain=seen.feed_gain) if settings.hides_truth else seen
-        self._truth, self._seen = truth, seen
-        return seen
+        self._of_slot = past
+        by_age = None if queue_by_age is None else queue_by_age * users.unsqueeze(-1)
+        return self._observe({"queue": queue * users, "queue_by_age": by_age})
 
-    def _shadowed(self, gain: Tensor, paths: Paths) -> Tensor:
-        law = paths.propagation
-        if law.shadowing_db is None or not self.settings.channel.shadowing:
-            return gain
-        return gain * gain_of(law.shadowing_db * self._draws.shadow_field.at(paths.rays, law.decorrelation_m))
+    def _observe(self, of_frame: dict[str, Any]) -> Observation:
+        self._truth, self._seen = self._sensing.observe(self._of_slot | of_frame)
+        return self._seen

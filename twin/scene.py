@@ -88,6 +88,20 @@ class Scene:
         scene.airspace = Airspace(self.site, scene.settings, self.device)
         return scene
 
+    def with_frames(self, most: int) -> "Scene":
+        """This scene, with a smaller sample of each slot if it plays more frames."""
+        if (settings := self.settings).episode.frames <= most:
+            return self
+        changes = {
+            "episode": {"frames": most},
+            "radio": {"frame_ms": 1e3 * settings.frame_s},
+            "reward": {"energy": settings.reward.energy * most / settings.episode.frames},
+        }
+        scene = copy.copy(self)
+        groups = {group: getattr(settings, group).model_copy(update=each) for group, each in changes.items()}
+        scene.settings = settings.model_copy(update=groups)
+        return scene
+
     def paths(self, surface_xyz_m: Tensor, car_xyz_m: Tensor) -> Paths:
         """Every link, for each of some places of the surface. Shapes: [episodes, places, 3] and [episodes, cars, 3]."""
         settings, cars = self.settings, car_xyz_m.shape[1]

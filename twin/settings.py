@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 SPEED_OF_LIGHT_MPS, GRAVITY_MPS2 = 299_792_458.0, 9.81
 REFERENCE_SLOTS, REFERENCE_BANDWIDTH_MHZ, REFERENCE_CARRIER_GHZ = 30, 10.0, 5.9
-MAX_PATHS, MAX_SEAT_SLOTS, MAX_DEADLINE_SLOTS = 2**21, 2**22, 1000
+MAX_PATHS, MAX_SEAT_SLOTS, MAX_DEADLINE_SLOTS, LONG_DEADLINE_SLOTS = 2**21, 2**22, 10_000, 1000
 
 
 class RadioSettings(Schema):
@@ -37,6 +37,14 @@ class RadioSettings(Schema):
     """The direction of that line, anticlockwise from east."""
     csi_error: float = Field(0.0, ge=0, le=10)
     """Standard deviation of the estimation error, relative to each link's RMS amplitude."""
+    frame_ms: float | None = Field(None, ge=0.01, le=10_000)
+    """Length of a frame. By default a slot's frames fill it."""
+    csi_delay_ms: float = Field(0.0, ge=0, le=1000)
+    """How old the channels are that controllers see."""
+    pilots: bool = False
+    """Whether learning the channels costs users x (elements + 1) of each frame's symbols."""
+    rates: Literal["known", "chosen"] = "known"
+    """Whether the BS knows the true rates, or picks a code rate and a data rate for short blocks, and may be wrong."""
     eavesdropper_side: Literal["own", "user"] = "own"
     """Which side of the surface an eavesdropper hears: its own, or the user's, as eq. 27 is printed."""
     eavesdropper_knowledge: Annotated[str, KNOWLEDGE] = "channel"
@@ -63,6 +71,10 @@ class RadioSettings(Schema):
     @property
     def knowledge(self) -> "Knowledge":
         return KNOWLEDGE[self.eavesdropper_knowledge]
+
+    @property
+    def chooses_rates(self) -> bool:
+        return self.rates == "chosen"
 
     @property
     def has_array(self) -> bool:
@@ -96,6 +108,8 @@ class ChannelSettings(Schema):
     """Eqs. 9-14 with the values below, or 3GPP's UMi or UMa on the ground and UMi-AV in the air."""
     shadowing: bool = True
     """Whether links are shadowed, under a law that has shadowing. The paper's has none."""
+    doppler: bool = False
+    """Whether fading changes within a slot, with the cars' and the UAV's speeds. Otherwise a slot's frames share it."""
     wall_loss: bool = False
     """Whether a blocked link loses free space plus its walls and metres indoors, in place of the law's loss."""
     wall_db: float = Field(9.0, ge=0, le=100)
@@ -204,7 +218,7 @@ class UavSettings(Schema):
 
 class ServiceSettings(Schema):
     arrival_rate: float = Field(2.0, ge=0.001, le=1e6)
-    """Mean packets a slot for each user. The default is per second, and follows the slot's length."""
+    """Mean packets a frame for each user. The default is per second, and follows the frame's length."""
     packet_bits: float = Field(1.2e5, ge=1)
     """Packet size, L_0."""
     min_rate_mbps: float = Field(1.0, gt=0)
@@ -212,33 +226,35 @@ class ServiceSettings(Schema):
     min_secrecy_mbps: float = Field(0.1, gt=0)
     """The secrecy rate below which a user is in outage, R_th."""
     deadline_s: float = Field(3.0, ge=0)
-    """How long a packet may wait, rounded down to whole slots; 0 is for ever. The default is at least one slot."""
+    """How long a packet may wait, rounded down to whole frames; 0 is for ever. The default is at least one frame."""
     secure_only: bool = True
     """Whether queues drain only at the secrecy rate, so that nothing leaks."""
 
 
 class RewardSettings(Schema):
     delivery: float = Field(5.0, ge=0)
-    """Reward for the users' mean of packets sent in secret, as a share of a slot's mean arrivals."""
+    """Reward for the users' mean of packets sent in secret, as a share of a frame's mean arrivals."""
     secrecy: float = Field(0.0, ge=0)
     """Reward for each Mbit/s of mean secrecy capacity, whether or not it carries data."""
     delay: float = Field(0.0, ge=0)
-    """Penalty for each slot of mean delay. The default is per second, and follows the slot's length."""
+    """Penalty for each frame of mean delay. The default is per second, and follows the frame's length."""
     service: float = Field(0.0, ge=0)
     """Reward for the share of users served."""
     energy: float = Field(0.001, ge=0)
-    """Penalty for each joule of a slot. The default is per watt, and follows the slot's length."""
+    """Penalty for each joule of a frame, which bears its share of the slot's. The default is per watt."""
     outage: float = Field(0.0, ge=0)
     """Penalty for the share of users in secrecy outage."""
 
 
 class LimitSettings(Schema):
     delay_slots: float = Field(12.0, gt=0)
-    """Limit on the mean delay, D_max. It also enters the SSR. The default is 12 s, whatever the slot's length."""
+    """Limit on the mean delay in frames, D_max. It also enters the SSR. The default is 12 s, whatever their length."""
     sop: float = Field(0.76, gt=0, le=1)
     """Limit on the secrecy outage probability."""
     energy_j: float = Field(5100.0, gt=0)
     """Energy budget for 30 slots of 1 s, E_max. It scales with the episode's duration."""
+    leaked_share: float = Field(1.0, gt=0, le=1)
+    """Limit on the share of the packets that leak."""
 
 
 Follow = Callable[[Any, Any], Any]
@@ -246,11 +262,11 @@ Follow = Callable[[Any, Any], Any]
 _FOLLOWING: dict[str, Follow] = {
     "radio.noise_dbm": lambda dbm, of: dbm + 10 * math.log10(of.radio.bandwidth_mhz / REFERENCE_BANDWIDTH_MHZ),
     "channel.reference_gain_db": lambda db, of: db - 20 * math.log10(of.radio.carrier_ghz / REFERENCE_CARRIER_GHZ),
-    "service.arrival_rate": lambda per_second, of: per_second * of.episode.slot_s,
-    "service.deadline_s": lambda seconds, of: seconds and max(seconds, of.episode.slot_s),
-    "reward.delay": lambda per_second, of: per_second * of.episode.slot_s,
-    "reward.energy": lambda per_watt, of: per_watt / of.episode.slot_s,
-    "limits.delay_slots": lambda seconds, of: seconds / of.episode.slot_s,
+    "service.arrival_rate": lambda per_second, of: per_second * of.frame_s,
+    "service.deadline_s": lambda seconds, of: seconds and max(seconds, of.frame_s),
+    "reward.delay": lambda per_second, of: per_second * of.frame_s,
+    "reward.energy": lambda per_watt, of: per_watt * of.episode.frames / of.episode.slot_s,
+    "limits.delay_slots": lambda seconds, of: seconds / of.frame_s,
     "vehicles.obey_limits": lambda obey, of: obey and of.vehicles.has_default_speeds,
 }
 
@@ -283,10 +299,16 @@ class TwinSettings(Schema):
     def _within_limits(self) -> Self:
         if self.vehicles.seats * self.surface.elements > MAX_PATHS:
             raise ValueError(f"cars times elements may be at most {MAX_PATHS:,}")
-        if self.vehicles.seats * self.episode.slots > MAX_SEAT_SLOTS:
-            raise ValueError(f"cars times slots may be at most {MAX_SEAT_SLOTS:,}")
+        if self.vehicles.seats * self.episode.all_frames > MAX_SEAT_SLOTS:
+            raise ValueError(f"cars times slots times frames may be at most {MAX_SEAT_SLOTS:,}")
+        if self.frame_s * self.episode.frames > self.episode.slot_s * (1 + 1e-9):
+            raise ValueError("episode.frames times radio.frame_ms must fit into episode.slot_s")
+        if self.radio.pilots and self.data_share <= 0:
+            raise ValueError(
+                f"radio.pilots would take {self.pilot_symbols:,} of a frame's {self.frame_symbols:,.0f} symbols"
+            )
         if self.service.deadline_s and not 1 <= self.deadline_slots <= MAX_DEADLINE_SLOTS:
-            raise ValueError(f"service.deadline_s must be 0, or last 1 to {MAX_DEADLINE_SLOTS:,} slots")
+            raise ValueError(f"service.deadline_s must be 0, or last 1 to {MAX_DEADLINE_SLOTS:,} frames")
         return self
 
     @model_validator(mode="after")
@@ -307,17 +329,77 @@ class TwinSettings(Schema):
     @property
     def hides_truth(self) -> bool:
         """Whether controllers see anything but the true channels."""
-        return self.radio.csi_error > 0 or not self.radio.knowledge.is_complete or self.uav.jitter_deg > 0
+        radio = self.radio
+        return max(radio.csi_error, radio.csi_delay_ms, self.uav.jitter_deg) > 0 or not radio.knowledge.is_complete
 
     @property
     def needs_matrix(self) -> bool:
         """Whether rates take each stream's power at each car, and not just a gain for each car."""
-        return self.radio.has_array or self.radio.colluding or self.surface.is_active
+        radio = self.radio
+        frames = radio.pilots or radio.chooses_rates or radio.csi_delay_ms > 0
+        return radio.has_array or radio.colluding or self.surface.is_active or frames
+
+    @property
+    def frame_s(self) -> float:
+        return self.episode.slot_s / self.episode.frames if self.radio.frame_ms is None else self.radio.frame_ms / 1e3
+
+    @property
+    def has_short_frames(self) -> bool:
+        return self.frame_s < self.episode.slot_s
+
+    @property
+    def quiet_frames(self) -> int:
+        """The last frames of a sampled slot, in which no packet arrives. The others make up for them.
+
+        A packet that waits across a slot's end gets a second chance, among other places. In real time few do, but half
+        of those in a sample of two deadlines would. Pausing for a whole deadline would crowd the other frames more.
+        """
+        frames = self.episode.frames
+        is_sample = frames * self.frame_s < self.episode.slot_s * (1 - 1e-9)
+        return (
+            min(round(2 * self.deadline_slots / 3), frames // 2) if is_sample and self.deadline_slots <= frames else 0
+        )
+
+    @property
+    def frame_symbols(self) -> float:
+        return self.frame_s * self.radio.bandwidth_hz
+
+    @property
+    def pilot_symbols(self) -> int:
+        return self.radio.pilots * self.vehicles.users * (self.surface.elements + 1)
+
+    @property
+    def data_share(self) -> float:
+        """Of a frame's symbols."""
+        return 1 - self.pilot_symbols / self.frame_symbols
+
+    @property
+    def packet_bps(self) -> float:
+        """The rate that sends one packet in a frame."""
+        return self.service.packet_bits / self.frame_s
+
+    @property
+    def queue_units(self) -> float:
+        """A frame's length, in the unit of time by which built-in controllers weigh queues.
+
+        That is `episode.planning_s` or, where frames are short, a third of the deadline.
+        """
+        if self.has_short_frames and self.deadline_slots:
+            return 3 / self.deadline_slots
+        return self.frame_s / self.episode.planning_s
+
+    @property
+    def can_leak(self) -> bool:
+        return self.vehicles.eavesdroppers > 0 and (self.radio.chooses_rates or not self.service.secure_only)
 
     @property
     def deadline_slots(self) -> int:
-        """The slots after its own in which a packet may be sent; 0 without a deadline."""
-        return int(self.service.deadline_s / self.episode.slot_s + 1e-9)
+        """The frames after its own in which a packet may be sent; 0 without a deadline.
+
+        A long one is cut to about the episode's length, which no packet's wait reaches.
+        """
+        frames = int(self.service.deadline_s / self.frame_s + 1e-9)
+        return min(frames, max(LONG_DEADLINE_SLOTS, self.episode.all_frames))
 
     @property
     def slot_energy_limit_j(self) -> float:
@@ -325,9 +407,10 @@ class TwinSettings(Schema):
 
     @property
     def episode_limits(self) -> dict[str, float]:
-        """Each limit, under the name of the metric that it bounds."""
+        """Each limit in force, under the name of the metric that it bounds."""
         energy_j = self.slot_energy_limit_j * self.episode.slots
-        return {"delay_slots": self.limits.delay_slots, "sop": self.limits.sop, "energy_j": energy_j}
+        limits = {"delay_slots": self.limits.delay_slots, "sop": self.limits.sop, "energy_j": energy_j}
+        return limits | {"leaked_share": self.limits.leaked_share} if self.limits.leaked_share < 1 else limits
 
     @property
     def max_move_m(self) -> float:

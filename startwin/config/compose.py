@@ -27,17 +27,29 @@ class CodeSettings(Schema):
     """Your own reward, as FILE.py:FUNCTION."""
 
 
+def _unless_frames(count: int, divisor: int, of: TwinSettings) -> int:
+    """An episode of many frames takes many times as long, so the budgets' defaults are smaller."""
+    return max(1, count // divisor) if of.episode.frames > 1 else count
+
+
 class Config(TwinSettings):
     FOLLOWING: ClassVar[dict[str, Follow]] = TwinSettings.FOLLOWING | {
         "learner.discount": lambda per_second, of: per_second**of.episode.slot_s,
         "learner.delivery": lambda wanted, of: wanted and of.reward.delivery > 0,
         "learner.precoding": lambda wanted, of: wanted and (of.radio.has_array or "radio.bs_antennas" in of.vary),
-        "learner.updates": lambda updates, of: updates * 5 // 3 if of.learner.delivery else updates,
-        "optimiser.starts": lambda starts, of: starts if of.reward.delivery else 1,
+        "learner.margins": lambda wanted, of: wanted and of.radio.chooses_rates,
+        "learner.updates": lambda updates, of: _unless_frames(
+            updates * 5 // 3 if of.learner.delivery else updates, 4, of
+        ),
+        "learner.batch_size": lambda size, of: _unless_frames(size, 2, of),
+        "learner.validation_episodes": lambda count, of: _unless_frames(count, 8, of),
+        "learner.validations": lambda count, of: _unless_frames(count, 4, of),
+        "optimiser.steps": lambda steps, of: _unless_frames(steps, 10, of),
+        "optimiser.starts": lambda starts, of: _unless_frames(starts, 2, of) if of.reward.delivery else 1,
     }
     _kept: frozenset[str] = PrivateAttr(frozenset())
 
-    preset: Literal["urban", "paper", "3gpp"] = "urban"
+    preset: Literal["urban", "paper", "3gpp", "v2x"] = "urban"
     """The values that everything else starts from."""
     site: str = BUILT_IN
     """The built-in site, or a site's folder."""

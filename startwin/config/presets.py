@@ -20,6 +20,25 @@ PRESETS: dict[str, Tree] = {
         "reward": {"delivery": 0.0, "secrecy": 0.5, "delay": 0.3, "service": 2.0, "outage": 3.0},
     },
     "3gpp": {"channel": {"law": "umi"}, "surface": {"elements": 1024, "element": "cosine"}},
+    "v2x": {
+        "channel": {"law": "umi", "doppler": True},
+        "surface": {"elements": 256, "element": "cosine", "gain_db": 40.0},
+        "episode": {"frames": 20},
+        "radio": {
+            "bs_antennas": 16,
+            "frame_ms": 1.0,
+            "csi_delay_ms": 0.5,
+            "pilots": True,
+            "rates": "chosen",
+            "eavesdropper_knowledge": "position",
+        },
+        "service": {
+            "arrival_rate": 100.0,
+            "packet_bits": 16_000.0,
+            "deadline_s": 0.01,
+        },  # TS 22.186, collision avoidance.
+        "limits": {"leaked_share": 0.01, "sop": 1.0},
+    },
 }
 
 

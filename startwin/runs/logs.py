@@ -51,6 +51,8 @@ def _arrays(step: Step) -> dict[str, Tensor]:
         "leaked_packets": step.leaked_packets,
         "expired_packets": step.expired_packets,
         "energy_j": step.energy_j,
+        **{name: part for name in ("code_rate_bps", "data_rate_bps") if (part := getattr(action, name)) is not None},
+        **({} if truth.velocity_mps is None else {"velocity_mps": truth.velocity_mps}),
     }
 
 
@@ -94,7 +96,7 @@ class SlotLog:
         self._rows, self._played = slice(0, 0), 0
 
     def __call__(self, step: Step) -> None:
-        slot = step.truth.slot
+        slot = step.index
         if slot == 0:
             self._rows = slice(self._rows.stop, self._rows.stop + len(step.energy_j))
         for name, tensor in _arrays(step).items():
@@ -122,7 +124,7 @@ def slot_log(path: Path, episodes: int, config: Config, scene: Scene) -> Iterato
         raise InputError(f"--log must end in {' or '.join(MAX_GIGABYTES)}, unlike {path}.")
     seats, elements, antennas = config.vehicles.seats, config.surface.elements, config.radio.bs_antennas
     values = (seats + 3) * (elements + 6) + (antennas - 1) * (elements + 2 * seats + MAX_NOISE_BEAMS)
-    gigabytes = 8e-9 * episodes * config.episode.slots * values
+    gigabytes = 8e-9 * episodes * config.episode.all_frames * values
     if gigabytes > MAX_GIGABYTES[kind]:
         raise InputError(
             f"The log would take {gigabytes:.1f} GB, and the limit for {kind} is {MAX_GIGABYTES[kind]}. "

@@ -20,6 +20,7 @@ from bridge.episodes import episode_range
 from startwin_core.tensors import squared_magnitude, tensors_in
 from tests.twins import Erratic, config_of, means_of, steps_of, tally_of, twin_of
 from twin import draws
+from twin.control.sensing import Sensing
 from twin.radio.rates import Reception
 from twin.radio.surface import coefficients
 from twin.service.packets import delay_percentiles
@@ -140,13 +141,13 @@ def test_what_is_hidden_cannot_change_an_action(name, antennas, knowledge):
             return torch.cat([values[:, :-2], values[:, -2:] * 10 ** torch.randn((), generator=generator)], dim=1)
 
         with twin_of(changes) as twin, pytest.MonkeyPatch.context() as patch, torch.no_grad():
-            links, seats, shadowed = draws._links, twin._seats_by_slot, twin._shadowed
+            links, seats, shadowed = draws._links, twin._seats_by_slot, Sensing._shadowed
             patch.setattr(
                 draws,
                 "_links",
                 lambda *of: (replace(s, direct=disturb(s.direct), hops=disturb(s.hops)) for s in links(*of)),
             )
-            patch.setattr(twin, "_shadowed", lambda *of: disturb(shadowed(*of)))
+            patch.setattr(Sensing, "_shadowed", lambda *of: disturb(shadowed(*of)))
             if knowledge == "none":
                 patch.setattr(twin, "_seats_by_slot", lambda of: ((*rest, disturb(xyz)) for *rest, xyz in seats(of)))
             learned = PolicyController(twin.scene, policy)

@@ -13,6 +13,7 @@ from startwin_core.errors import InputError
 from startwin_core.layout import Layout
 from startwin_core.tensors import squared_magnitude, tensor_record
 from twin.channel.propagation import gain_of
+from twin.radio.coding import built_in_margins_db
 from twin.radio.precoder import Streams, default_loads
 from twin.settings import TwinSettings
 
@@ -21,7 +22,10 @@ LOGIT_SCALE = 3.0
 POWER_RANGE_DB = 30.0
 LOAD_RANGE = 7.0
 """An output multiplies a car's load by exp of up to this, either way: 30 dB."""
-MAX_LOAD, MAX_NOISE_COLUMNS = 1e6, 512
+MARGIN_RANGE_DB = 12.0
+"""An output moves a margin by up to this from the built-in one."""
+MAX_LOAD, MAX_NOISE_COLUMNS, MAX_MARGIN_DB = 1e6, 512, 100.0
+MARGINS = "user_margin", "eavesdropper_margin"
 HIGH_LEVEL = Layout(("move", 2), "beta")
 """The outputs that every kind of action starts with."""
 
@@ -45,10 +49,15 @@ class Action:
     """[episodes, cars]: how much that spares each car. By default a user's share, and 30 for an eavesdropper."""
     noise_w: Tensor | None = None
     """[episodes]: the power of its artificial noise."""
+    code_rate_bps: Tensor | None = None
+    data_rate_bps: Tensor | None = None
+    """[episodes, users] twice, under chosen rates. Without them, the BS chooses by what it expects, less margins."""
+    margins_db: Tensor | None = None
+    """[episodes, 2, users]: by how much it takes each user's SINR as lower, and its eavesdropper's as higher."""
 
     @property
     def streams(self) -> Streams:
-        return Streams(self.power_w, self.loads, self.noise_w, self.precoder)
+        return Streams(self.power_w, self.loads, self.noise_w, self.precoder, self.margins_db)
 
     @property
     def total_w(self) -> Tensor:
@@ -82,23 +91,33 @@ def to_total_w(level: Tensor | None, settings: TwinSettings) -> Tensor | float:
     return settings.radio.power_w * gain_of(-POWER_RANGE_DB * level.clamp(max=0)).unsqueeze(-1)
 
 
-def to_noise_share(squashed: Tensor) -> Tensor:
-    """Of the total power: from nearly none, by way of a twentieth at 0, to nine tenths."""
-    return torch.sigmoid(5 * squashed - 3)
+def to_noise_share(squashed: Tensor, settings: TwinSettings) -> Tensor:
+    """Of the total power. At 0 it is a twentieth where nulls can be aimed at the eavesdroppers, and else a half."""
+    return torch.sigmoid(5 * squashed - 3 if settings.radio.knowledge.is_complete else 3 * squashed)
+
+
+def to_margins_db(squashed: Tensor, settings: TwinSettings) -> Tensor:
+    """[..., 2, users]."""
+    return built_in_margins_db(settings, squashed.device) + MARGIN_RANGE_DB * squashed
 
 
 def with_options(layout: Layout, settings: TwinSettings) -> Layout:
-    """An array adds each car's load and the artificial noise, and `radio.power_control` the total power's level."""
+    """An array adds each car's load and the noise, chosen rates two margins a user, and power control its level."""
     if settings.radio.has_array:
         layout = layout + Layout(("loads", settings.vehicles.seats), "noise")
+    if settings.radio.chooses_rates:
+        layout = layout + Layout(*((name, settings.vehicles.users) for name in MARGINS))
     return layout + Layout("level") if settings.radio.power_control else layout
 
 
 def precoded(action: Action, outputs: Mapping[str, Tensor], settings: TwinSettings) -> Action:
-    """With the loads and the noise that `outputs` ask for, if any. The noise takes its power from the users."""
+    """With the margins, the loads and the noise that `outputs` ask for, if any. The noise takes the users' power."""
+    if MARGINS[0] in outputs:
+        margins_db = to_margins_db(torch.stack([outputs[name] for name in MARGINS], dim=-2), settings)
+        action = replace(action, margins_db=margins_db.expand(*action.beta.shape, -1, -1))
     if "loads" not in outputs:
         return action
-    noise = to_noise_share(outputs["noise"])
+    noise = to_noise_share(outputs["noise"], settings)
     power_w = action.power_w * (1 - noise).unsqueeze(-1)
     loads = default_loads(power_w, settings) * (LOAD_RANGE * outputs["loads"]).exp()
     return replace(action, power_w=power_w, loads=loads, noise_w=noise * action.total_w)
@@ -135,7 +154,15 @@ def checked(action: Action, active_users: Tensor, settings: TwinSettings) -> Act
         "precoder": (episodes, antennas, users),
         "loads": (episodes, settings.vehicles.seats),
         "noise_w": (episodes,),
+        "code_rate_bps": (episodes, users),
+        "data_rate_bps": (episodes, users),
+        "margins_db": (episodes, 2, users),
     }
+    chosen = [part is not None for part in (action.code_rate_bps, action.data_rate_bps, action.margins_db)]
+    if any(chosen) and not settings.radio.chooses_rates:
+        raise InputError('A controller\'s code_rate_bps, data_rate_bps and margins_db need radio.rates = "chosen".')
+    if chosen[0] != chosen[1]:
+        raise InputError("A controller must give both code_rate_bps and data_rate_bps, or neither.")
     needed = ("move_m", "beta", "power_w" if action.precoder is None else "precoder")
     parts: dict[str, Any] = dict.fromkeys(shapes)
     for name, value in vars(action).items():
@@ -175,6 +202,13 @@ def make_feasible(action: Action, active_users: Tensor, settings: TwinSettings) 
     loads = None if loads is None else loads.clamp(max=MAX_LOAD)
     noise_w = None if noise_w is None else noise_w / excess.squeeze(-1)
     feasible = Action(action.move_m, action.beta.clamp(0, 1), action.phases, power_w / excess, None, loads, noise_w)
+    if action.margins_db is not None:
+        feasible = replace(feasible, margins_db=action.margins_db.clamp(-MAX_MARGIN_DB, MAX_MARGIN_DB))
+    if action.code_rate_bps is not None and action.data_rate_bps is not None:
+        code_bps = action.code_rate_bps.relu() * active_users
+        feasible = replace(
+            feasible, code_rate_bps=code_bps, data_rate_bps=action.data_rate_bps.relu().minimum(code_bps)
+        )
     if action.precoder is None:
         return feasible
     kept = torch.constant_pad_nd(active_users, (0, action.precoder.shape[-1] - users), True)

@@ -74,8 +74,11 @@ def side_by_side(twin: Twin) -> int:
         else CPU_BATCH_PATHS
     )
     cars, antennas = max(settings.vehicles.seats, 8), settings.radio.bs_antennas
-    each = (cars + antennas // 2) * max(settings.surface.elements, settings.episode.slots, 64)
+    each = (cars + antennas // 2) * max(
+        settings.surface.elements, settings.episode.slots, settings.episode.all_frames // 16, 64
+    )
     each = max(each, cars * cars) if settings.needs_matrix else each
+    each *= 2 if settings.channel.doppler else 1
     return 1 if twin.traffic.lockstep else max(1, paths // each)
 
 

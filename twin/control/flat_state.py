@@ -28,7 +28,12 @@ def path_strength(cascaded: Tensor) -> Tensor:
 
 
 def flat_size(settings: TwinSettings) -> int:
-    return 10 * settings.vehicles.seats + (2 + settings.deadline_slots) * settings.vehicles.users + 7
+    return (
+        10 * settings.vehicles.seats
+        + (2 + settings.deadline_slots) * settings.vehicles.users
+        + 7
+        + (settings.episode.frames > 1)
+    )
 
 
 def flat_state(observation: Observation, scene: Scene, made_for: TwinSettings | None = None) -> Tensor:
@@ -66,6 +71,8 @@ def flat_state(observation: Observation, scene: Scene, made_for: TwinSettings | 
         observation.energy_used_j / settings.episode_limits["energy_j"],
         torch.full_like(observation.last_beta, 1 - observation.slot / settings.episode.slots),
     ]
+    if (made_for or settings).episode.frames > 1:  # Whether the move counts.
+        of_uav.append(torch.full_like(observation.last_beta, observation.frame == 0))
     cars, users = torch.stack([state.active, *of_cars], dim=1) * state.active[:, None], settings.vehicles.users
     if eavesdropper_seats != settings.vehicles.eavesdroppers:
         eavesdroppers = torch.nn.functional.pad(cars[..., users:], (0, eavesdropper_seats))

@@ -1,11 +1,12 @@
 """What controllers know of the eavesdroppers."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
-from startwin_core.tensors import squared_magnitude
+from startwin_core.tensors import map_tensors, squared_magnitude
 from twin.channel.fading import Links, Paths, by_antenna, draw_channels, rician_amplitudes
 from twin.control.observation import Observation
 from twin.radio.state import Unseen
@@ -15,13 +16,33 @@ MEAN_SIDE_SHARE = 0.5
 """Of the surface's power, assumed for an eavesdropper's side before beta is chosen."""
 
 
+@dataclass(frozen=True)
+class MapView:
+    """What the map says of one slot's links."""
+
+    paths: Paths
+    gain: Tensor
+    """Each link's mean, without shadowing."""
+    settings: TwinSettings
+
+    @cached_property
+    def of_eavesdroppers(self) -> tuple[Tensor, Unseen]:
+        """The surface's lines of sight to every car, and all else of the eavesdroppers."""
+        paths, users = self.paths, self.settings.vehicles.users
+        steady = draw_channels(paths, self.gain, None, self.settings)
+        diffuse = paths.by_kind(rician_amplitudes(self.gain, paths.propagation.rician)[1].square())
+        bearings = by_antenna(steady).direct
+        parts = bearings * bearings[..., :1].sgn().conj(), diffuse.direct, MEAN_SIDE_SHARE * diffuse.air
+        return steady.air, Unseen(*(_eavesdroppers_only(part, users) for part in parts))
+
+
 class Knowledge:
     """Their channels, estimated like the users'. Another kind hides something."""
 
     is_complete, sees_eavesdroppers = True, True
 
-    def reveal(self, seen: Observation, paths: Paths, gain: Tensor, settings: TwinSettings) -> Observation:
-        """What a controller is shown of `seen`. `gain` is each link's mean, without shadowing."""
+    def reveal(self, seen: Observation, on_map: MapView) -> Observation:
+        """What a controller is shown of `seen`."""
         return seen
 
 
@@ -33,19 +54,15 @@ class PositionOnly(Knowledge):
 
     is_complete = False
 
-    def reveal(self, seen: Observation, paths: Paths, gain: Tensor, settings: TwinSettings) -> Observation:
-        users, known = settings.vehicles.users, seen.channels
-        steady = draw_channels(paths, gain, None, settings)
-        diffuse = paths.by_kind(rician_amplitudes(gain, paths.propagation.rician)[1].square())
-        air_gain = _eavesdroppers_only(MEAN_SIDE_SHARE * diffuse.air, users)
-        scattered = air_gain * squared_magnitude(known.feeder).flatten(1).sum(dim=-1, keepdim=True)
-        bearings = by_antenna(steady).direct
-        bearings = _eavesdroppers_only(bearings * bearings[..., :1].sgn().conj(), users)
+    def reveal(self, seen: Observation, on_map: MapView) -> Observation:
+        users, known = on_map.settings.vehicles.users, seen.channels
+        steady_air, unseen = on_map.of_eavesdroppers
+        scattered = unseen.air_gain * squared_magnitude(known.feeder).flatten(1).sum(dim=-1, keepdim=True)
         return replace(
             seen,
-            channels=Links(_users_only(known.direct, users), known.feeder, _users_only(known.air, users, steady.air)),
-            unseen_gain=_eavesdroppers_only(paths.by_kind(gain).direct, users) + scattered,
-            unseen=Unseen(bearings, _eavesdroppers_only(diffuse.direct, users), air_gain),
+            channels=Links(_users_only(known.direct, users), known.feeder, _users_only(known.air, users, steady_air)),
+            unseen_gain=_eavesdroppers_only(on_map.paths.by_kind(on_map.gain).direct, users) + scattered,
+            unseen=unseen,
         )
 
 
@@ -54,13 +71,35 @@ class Nothing(Knowledge):
 
     is_complete, sees_eavesdroppers = False, False
 
-    def reveal(self, seen: Observation, paths: Paths, gain: Tensor, settings: TwinSettings) -> Observation:
-        users = settings.vehicles.users
+    def reveal(self, seen: Observation, on_map: MapView) -> Observation:
+        users = on_map.settings.vehicles.users
         of_cars = ("vehicle_xyz_m", "last_vehicle_xyz_m", "active", "was_active", "reflect_side")
         hidden: dict = {name: _users_only(getattr(seen, name), users) for name in of_cars}
         for name, links in (("blocked", seen.blocked), ("channels", seen.channels)):
             hidden[name] = Links(_users_only(links.direct, users), links.feeder, _users_only(links.air, users))
+        if seen.velocity_mps is not None:
+            hidden["velocity_mps"] = _users_only(seen.velocity_mps, users)
         return replace(seen, **hidden)
+
+
+def with_ageing(seen: Observation, correlation: Links, gain: Links, settings: TwinSettings) -> Observation:
+    """With the prediction of the late channels that it holds, and the mean power of that prediction's error."""
+    known = seen.active.clone()
+    known[:, settings.vehicles.users :] &= settings.radio.knowledge.is_complete
+    # The feeder keeps its power, on which an active surface's gain depends. Its doubt goes to the air links.
+    air = torch.where(known, correlation.air * correlation.feeder.abs().unsqueeze(-1), 1)
+    direct = torch.where(known, correlation.direct, 1)
+    steady = seen.channels.direct.new_zeros((*known.shape, settings.radio.bs_antennas))
+    errors = Unseen(
+        steady,
+        gain.direct * (1 - squared_magnitude(direct)).relu(),
+        MEAN_SIDE_SHARE * gain.air * (1 - squared_magnitude(air)).relu(),
+    )
+    return replace(
+        seen,
+        correlation=Links(direct, correlation.feeder.sgn(), air),
+        unseen=errors if seen.unseen is None else map_tensors(torch.add, seen.unseen, errors),
+    )
 
 
 def _users_only(values: Tensor, users: int, rest: Tensor | None = None) -> Tensor:

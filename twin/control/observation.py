@@ -6,7 +6,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from startwin_core.tensors import squared_magnitude, tensor_record
+from startwin_core.tensors import map_tensors, squared_magnitude, tensor_record
 from twin.channel.fading import Links, by_antenna
 from twin.radio.active import nominal_gain
 from twin.radio.link import cascade
@@ -47,11 +47,28 @@ class Observation:
     """[episodes, antennas], where rates need the whole matrix: the beam under which `state` shows the BS."""
     feed_gain: Tensor | None = None
     """[episodes]: an active surface's power gain under that beam."""
+    frame: int = 0
+    """Within the slot."""
+    velocity_mps: Tensor | None = None
+    """[episodes, cars, 2], under Doppler."""
+    correlation: Links | None = None
+    """Under late CSI, for each link: the complex factor that best predicts its channel from `channels`."""
+
+    @cached_property
+    def predicted(self) -> Links:
+        """The best guess at the present channels."""
+        if self.correlation is None:
+            return self.channels
+        return map_tensors(
+            lambda late, factor: late * factor.view(*factor.shape, *[1] * (late.dim() - factor.dim())),
+            self.channels,
+            self.correlation,
+        )
 
     @cached_property
     def state(self) -> SlotState:
         """The input of the slot model."""
-        channels, links = self.channels, None
+        channels, links = self.predicted, None
         if self.feed is not None:
             links, feed = by_antenna(channels), self.feed.unsqueeze(-1)
             feeder = links.feeder @ (feed if self.feed_gain is None else feed * self.feed_gain.sqrt()[:, None, None])
@@ -70,21 +87,22 @@ class Observation:
 
     def with_feed(self, settings: TwinSettings) -> "Observation":
         """Ready for the whole matrix."""
-        links, scale = by_antenna(self.channels), settings.radio.power_over_noise**0.5
+        links, scale = by_antenna(self.predicted), settings.radio.power_over_noise**0.5
         feed, gain = torch.ones_like(links.feeder[:, 0]), None
         if settings.radio.has_array:
             direct = links.direct if self.unseen is None else links.direct + self.unseen.steady
             feed = feed_beam(direct * scale, links.feeder * scale, settings.vehicles.users)
         if settings.surface.is_active:
             gain = nominal_gain(squared_magnitude(links.feeder @ feed.unsqueeze(-1)).mean(dim=(-2, -1)), settings)
-        seen = replace(self, feed=feed, feed_gain=gain)
         if self.unseen is None:
-            return seen
+            return replace(self, feed=feed, feed_gain=gain)
         steady, fed = (
             squared_magnitude(rows @ feed.unsqueeze(-1))[..., 0] for rows in (self.unseen.steady, links.feeder)
         )
         fed = fed.sum(dim=-1, keepdim=True) * (1 if gain is None else gain.unsqueeze(-1))
-        return replace(seen, unseen_gain=steady + self.unseen.direct_gain + self.unseen.air_gain * fed)
+        return replace(
+            self, feed=feed, feed_gain=gain, unseen_gain=steady + self.unseen.direct_gain + self.unseen.air_gain * fed
+        )
 
     @property
     def next_vehicle_xyz_m(self) -> Tensor:

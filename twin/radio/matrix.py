@@ -3,7 +3,7 @@
 Car t has the row h_t = h_direct[t] + (conj(h_air[t]) * coefficients) @ h_feeder, and gets |h_t w_s|^2 of stream s.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import torch
@@ -12,6 +12,7 @@ from torch import Tensor
 from startwin_core.tensors import constant, phasor, squared_magnitude
 from twin.channel.fading import Links
 from twin.radio.active import nominal_gain, power_gain
+from twin.radio.coding import Coding, built_in_margins_db
 from twin.radio.link import combine, listeners, own_side, via_surface
 from twin.radio.precoder import Precoder, Streams, design
 from twin.radio.rates import ReceivedPowers
@@ -19,8 +20,8 @@ from twin.radio.state import SlotState, Unseen
 from twin.radio.surface import applied_phases, side_amplitudes
 from twin.settings import TwinSettings
 
-FEW_ANTENNAS = 16
-"""Up to these, products of the channels are found once for a slot. With more, they would outgrow the channels."""
+FEW_ANTENNAS, SOME_ANTENNAS = 8, 32
+"""Up to these, the cascade from each antenna and the feeder's Gram matrix are kept. With more, that would cost time."""
 GAIN_ROUNDS = 3
 """An active surface's gain depends on the precoder, which is designed for that gain. More rounds deepen its nulls."""
 
@@ -44,7 +45,7 @@ class Rows:
             return self._design(streams, None)
         gain = nominal_gain(self.state.feeder_gain, settings)
         with torch.no_grad():
-            for _ in range(GAIN_ROUNDS - 1):
+            for _ in range(0 if settings.hides_truth else GAIN_ROUNDS - 1):  # Only exact channels allow deep nulls.
                 gain = self.gain(self._design(streams, gain))
         return self._design(streams, gain)
 
@@ -80,7 +81,17 @@ class Rows:
             time_shares=self.settings.surface.protocol.time_shares(self.beta).unsqueeze(-1),
             lit=lit[..., :users].expand_as(noise[..., :users]),
             overhears=overhears.expand(*snrs.shape[:-3], *overhears.shape[-2:]),
+            precoder=precoder,
+            coding=Coding.of(self.settings),
         )
+
+    def expected(self, precoder: Precoder, margins_db: Tensor | None) -> ReceivedPowers:
+        """`powers` as the BS counts on them. Under chosen rates, that is with these margins or the built-in ones."""
+        powers, settings = self.powers(precoder), self.settings
+        if not settings.radio.chooses_rates:
+            return powers
+        margins_db = built_in_margins_db(settings, self.beta.device) if margins_db is None else margins_db
+        return replace(powers, margins_db=margins_db.expand(*powers.snrs.shape[:-3], 2, settings.vehicles.users))
 
     def lit_powers(self, precoder: Precoder) -> tuple[Tensor, Tensor]:
         """Of the users' signals, and of the artificial noise, while the surface is lit: [..., listeners] twice."""
@@ -164,7 +175,7 @@ class Rows:
     def _fed(self, precoder: Precoder) -> tuple[Tensor, Tensor]:
         """The power at all the elements, of each stream at full power and of the noise: [..., users], [...]."""
         beams, users = torch.cat([precoder.directions, precoder.noise], dim=-1).mT, self.settings.vehicles.users
-        if self.settings.radio.bs_antennas <= FEW_ANTENNAS:
+        if self.settings.radio.bs_antennas <= SOME_ANTENNAS:
             powers = (combine(beams, self.state.feeder_gram.mT) * beams.conj()).real.sum(dim=-1).relu()
         else:
             powers = squared_magnitude(combine(beams, self._links.feeder.mT)).sum(dim=-1)

@@ -15,8 +15,6 @@ EAVESDROPPER_LOAD = 30.0
 """The default. More deepens the nulls on weak eavesdroppers, and costs the users more of their gain."""
 NOISE_CARE = 1e4
 """Artificial noise spares each user by this many times its load."""
-NOISE_SHARES = 0.0, 0.1, 0.3, 0.6, 0.85
-"""Of the power: those that a controller tries when it tunes its artificial noise."""
 MAX_NOISE_BEAMS = 32
 """Noise that is spread takes this many beams at most. They jam nearly as evenly as all, at a cost linear in N."""
 FAINTEST = 1e-30
@@ -30,6 +28,7 @@ class Streams:
     loads: Tensor | None = None
     noise_w: Tensor | None = None
     precoder: Tensor | None = None
+    margins_db: Tensor | None = None
 
 
 @tensor_record

@@ -10,10 +10,15 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from startwin_core.tensors import tensor_record
+from startwin_core.tensors import constant, tensor_record
+from twin.channel.propagation import gain_of
 from twin.radio.access import Access
+from twin.radio.coding import Coding
+from twin.radio.precoder import Precoder
 from twin.settings import RadioSettings
 
+UNKNOWN_NOISE = 0.3
+"""Chosen rates assume an eavesdropper where none is known: it hears all beams alike, and this much noise."""
 LEAST_SHARE = 1e-3
 """A user without power is judged by what this share would give it."""
 
@@ -32,6 +37,11 @@ class ReceivedPowers:
     """[..., parts, users]: 1 where the surface radiates to the user's side."""
     overhears: Tensor
     """[..., listeners after the users, users]: whether each tries to decode each stream."""
+    precoder: Precoder | None = None
+    """The one that gave them."""
+    coding: Coding = Coding()
+    margins_db: Tensor | None = None
+    """[..., 2, users]: how far each user's SINR is taken as lower, and its eavesdropper's as higher."""
 
     def rates_bps(self, share: Tensor, radio: RadioSettings, apart: bool = False) -> tuple[Tensor, Tensor]:
         """Each user's rate, and that at which it is overheard, at these shares of P_max: [..., users] twice.
@@ -40,13 +50,19 @@ class ReceivedPowers:
         """
         if apart:
             return self.by_user(radio).rates_bps(share, radio, apart)
-        return _over_the_slot(self._nats(share, radio), self.time_shares if self._has_parts else None, radio)
+        nats, band = self._capacities(share, radio)
+        part = band * self.time_shares.unsqueeze(-1) if self._has_parts else band
+        return _over_the_slot(
+            band * self.coding.rates(nats, part), self.time_shares if self._has_parts else None, radio
+        )
 
     def by_user(self, radio: RadioSettings) -> "Reception":
         """Each user's own link, under the interference of the others' `shares`."""
         share = self.shares.clamp(min=LEAST_SHARE / self.shares.shape[-1])
-        snrs = radio.access_scheme.slopes(self._nats(share, radio), share[..., None, None, :])
-        return Decoupled(snrs, self.time_shares, self.lit) if self._has_parts else Decoupled(snrs)
+        nats, band = self._capacities(share, radio)
+        snrs = radio.access_scheme.slopes(band * nats, share[..., None, None, :])
+        time_shares, lit = (self.time_shares, self.lit) if self._has_parts else (None, None)
+        return Decoupled(snrs, time_shares, lit, self.coding)
 
     def at_level(self, level: Tensor) -> "ReceivedPowers":
         """As if P_max were lower by this factor, [..., 1]."""
@@ -56,13 +72,18 @@ class ReceivedPowers:
     def _has_parts(self) -> bool:
         return self.time_shares.shape[-2] > 1
 
-    def _nats(self, share: Tensor, radio: RadioSettings) -> Tensor:
-        """[..., parts, 2, users]: of each user, and of its eavesdroppers, the strongest or all together."""
+    def _capacities(self, share: Tensor, radio: RadioSettings) -> tuple[Tensor, Tensor | float]:
+        """[..., parts, 2, users], of each user and of its strongest or all eavesdroppers; and the band's part."""
         users, share = share.shape[-1], share[..., None, None, :]
         sinrs, band = radio.access_scheme.sinrs(self.snrs, share)
         overheard = torch.constant_pad_nd(sinrs[..., users:, :] * self.overhears.unsqueeze(-3), (0, 0, 0, 1))
         overheard = overheard.sum(dim=-2) if radio.colluding else overheard.amax(dim=-2)
-        return band * torch.stack([sinrs.diagonal(dim1=-2, dim2=-1), overheard], dim=-2).log1p()
+        if self.margins_db is not None and not radio.knowledge.sees_eavesdroppers:
+            overheard = (share / (1 + UNKNOWN_NOISE - share)).squeeze(-2).expand_as(overheard)
+        sinrs = torch.stack([sinrs.diagonal(dim1=-2, dim2=-1), overheard], dim=-2)
+        if self.margins_db is not None:
+            sinrs = sinrs * gain_of(self.margins_db * constant(((1.0,), (-1.0,)), sinrs.device)).unsqueeze(-3)
+        return sinrs.log1p(), band
 
 
 @tensor_record
@@ -75,6 +96,7 @@ class Reception:
     """[..., parts, 1], if there are several parts."""
     lit: Tensor | None = None
     """[..., parts, users], if there are several: 1 where the surface radiates to the user's side."""
+    coding: Coding = Coding()
 
     @property
     def lit_snrs(self) -> Tensor:
@@ -101,7 +123,8 @@ class Reception:
         """
         access, share = self.access(radio), share[..., None, None, :]
         others = 1 - share if apart else access.interference(share, self.snrs[..., :1, :])
-        return _over_the_slot(access.rate_nats(share * self.snrs, others * self.snrs), self.time_shares, radio)
+        nats = access.rate_nats(share * self.snrs, others * self.snrs)
+        return _over_the_slot(self.coding.rates(nats), self.time_shares, radio)
 
     def shares_needed(self, goals_bps: Tensor, secret: Tensor, radio: RadioSettings) -> Tensor:
         """The share at which each user, taken apart, reaches each goal: a secrecy rate where `secret` is 1.
@@ -111,7 +134,7 @@ class Reception:
 
         def needed(snrs: Tensor, goals_bps: Tensor, secret: Tensor) -> Tensor:
             snr, eavesdropper_snr = snrs.unbind(dim=-2)
-            goals_nats = goals_bps * (math.log(2) / radio.bandwidth_hz)
+            goals_nats = self.coding.capacity_needed(goals_bps * (math.log(2) / radio.bandwidth_hz))
             return self.access(radio).share_needed(goals_nats, snr, secret * eavesdropper_snr)
 
         if self.time_shares is None or self.lit is None:

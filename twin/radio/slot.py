@@ -1,5 +1,6 @@
 """One slot's rates for an action (eqs. 24-33). Differentiable in the action."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import torch
@@ -31,8 +32,8 @@ def receive(
     One antenna's answer holds for any split of the power. The matrix is that of `streams`, by default equal shares.
     """
     if state.links is not None:
-        rows = Rows(state, beta, phases, settings)
-        return rows.powers(rows.precode(streams or equal_streams(state, settings)))
+        rows, streams = Rows(state, beta, phases, settings), streams or equal_streams(state, settings)
+        return rows.expected(rows.precode(streams), streams.margins_db)
     if phases is None:
         return hear(state, beta, state.direct.new_zeros((*beta.shape, 2, 1)), settings)
     turns, amplitudes = phasor(applied_phases(beta, phases, settings.surface)), side_amplitudes(beta, settings.surface)
@@ -40,17 +41,17 @@ def receive(
 
 
 def receive_truly(
-    truth: SlotState, known: SlotState, beta: Tensor, phases: Tensor | None, settings: TwinSettings, streams: Streams
+    truth: SlotState, beta: Tensor, phases: Tensor | None, shares: Tensor, expected: Received, settings: TwinSettings
 ) -> Received:
-    """The same on the true channels, with the precoder that the known ones give."""
-    if truth.links is None:
+    """The same on the true channels, with the precoder of what was `expected`."""
+    if isinstance(expected, Reception) or expected.precoder is None:
         return receive(truth, beta, phases, settings)
-    rows = Rows(known, beta, phases, settings)
-    return replace(rows, state=truth).powers(rows.precode(streams))
+    return Rows(truth, beta, phases, settings).powers(replace(expected.precoder, shares=shares))
 
 
 def equal_streams(state: SlotState, settings: TwinSettings) -> Streams:
-    active = state.active_users
+    """Among the seated users or, where frames are short, among those with packets."""
+    active = state.queue > 0 if settings.has_short_frames else state.active_users
     return Streams(active * (settings.radio.power_w / active.sum(dim=-1, keepdim=True).clamp(min=1)))
 
 
@@ -91,6 +92,8 @@ class Service:
     leak_bps: Tensor
     """The rate at which the strongest eavesdropper decodes the user's signal."""
     backlog: Tensor
+    fates: tuple[Tensor, Tensor] | None = None
+    """Under chosen rates: the packets that were delivered in secret, and those that leaked."""
 
     @property
     def secrecy_bps(self) -> Tensor:
@@ -102,5 +105,20 @@ def share_out(
 ) -> Service:
     """Serve the queues at these shares of P_max, which may have further leading axes of options to compare."""
     rate, leak = reception.rates_bps(share, settings.radio, apart)
-    drain_bps = secrecy_rate_bps(rate, leak) if settings.service.secure_only else rate
-    return Service(rate, leak, backlog(queue, drain_bps, settings.episode.slot_s, settings.service))
+    drain_bps = secrecy_rate_bps(rate, leak) if settings.service.secure_only or settings.radio.chooses_rates else rate
+    return Service(rate, leak, backlog(queue, drain_bps, settings.frame_s, settings.service))
+
+
+def send_at(
+    code_bps: Tensor,
+    data_bps: Tensor,
+    true: Service,
+    queue: Tensor,
+    settings: TwinSettings,
+    within: Callable[[Tensor, Tensor], Tensor] = torch.le,
+) -> Service:
+    """Serve the queues at chosen rates. What neither leaks nor is decoded stays. A learner may smooth `within`."""
+    packets = queue.minimum(data_bps / settings.packet_bps)
+    unheard = packets * within(true.leak_bps, code_bps - data_bps)
+    secret, leaked = unheard * within(code_bps, true.rate_bps), packets - unheard
+    return Service(true.rate_bps, true.leak_bps, (queue - secret - leaked).relu(), (secret, leaked))

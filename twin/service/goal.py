@@ -42,7 +42,7 @@ class Goal:
     @cached_property
     def delay_price(self) -> float:
         """What a slot of delay costs."""
-        return max(0.0, -self._slope("delay_slots", 1 / self.settings.episode.slot_units))
+        return max(0.0, -self._slope("delay_slots", 1 / self.settings.queue_units))
 
     @cached_property
     def secrecy_price(self) -> float:
@@ -59,7 +59,7 @@ class Goal:
         """For a user whose secrecy rate just carries its load, in double precision."""
         service = self.settings.service
         queue = torch.full((1, 1), service.arrival_rate, dtype=torch.float64, device=self.device)
-        rate_bps = queue * (service.packet_bits / self.settings.episode.slot_s)
+        rate_bps = queue * self.settings.packet_bps
         usual = score(rate_bps, 0 * rate_bps, queue, queue > 0, 0.0, self.settings)
         low, high = (
             self.of_each_user(replace(usual, **{name: getattr(usual, name) + by * step})) for by in (-0.1, 0.1)

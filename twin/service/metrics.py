@@ -38,7 +38,8 @@ class Tally:
         of_users = (service.rate_bps, service.leak_bps, truth.queue, step.arrivals, service.backlog, action.total_w)
         of_cars = (truth.active, truth.reflect_side, step.direct, step.reflected)
         of_moves = (truth.vehicle_xyz_m, truth.last_vehicle_xyz_m, truth.was_active)
-        self._pending.append((*of_users, *of_cars, *of_moves, action.beta, step.energy_j, step.expired_packets))
+        of_frame = action.beta, step.energy_j, step.expired_packets, *(service.fates or ())
+        self._pending.append((*of_users, *of_cars, *of_moves, *of_frame))
         self.slots += 1
         if len(self._pending) == SLOTS_AT_ONCE:
             self._fold()
@@ -47,10 +48,11 @@ class Tally:
         settings, users = self._scene.settings, self._scene.settings.vehicles.users
         stacked = map(torch.stack, zip(*self._pending, strict=True))
         rate, leak, queue, arrivals, backlog, total_w, seated, side, direct, reflected, *rest = stacked
-        xyz_m, last_xyz_m, was_seated, beta, energy_j, expired = rest
+        xyz_m, last_xyz_m, was_seated, beta, energy_j, expired, *chosen = rest
+        fates = (chosen[0], chosen[1]) if chosen else None
         stayed = seated & was_seated
         active, side = seated[..., :users], side[..., :users]
-        scores = score(rate, leak, queue, active, energy_j, settings)
+        scores = score(rate, leak, queue, active, energy_j, settings, fates=fates)
         by_surface = squared_magnitude(own_side(reflected, side)) * lit_share(beta, side, settings.surface.protocol)
         of_users = {
             "seated": active,
@@ -63,13 +65,13 @@ class Tally:
             "queued": queue,
             "left": backlog + arrivals,
             "secret": scores.secret_packets,
-            "leaked": leaked_packets(queue, rate, scores.secret_packets, settings),
+            "leaked": leaked_packets(queue, rate, scores.secret_packets, settings, fates),
             "expired": expired,
         }
         terms = {name: values * active for name, values in of_users.items()}
         terms |= {"energy_j": energy_j, "reward": self._scene.reward(scores, settings), "seats": seated.sum(dim=-1)}
         terms |= {"stayed": stayed, "driven_m": length(xyz_m - last_xyz_m) * stayed}
-        terms["transmit_j"] = total_w * settings.episode.slot_s
+        terms["transmit_j"] = total_w * (settings.episode.slot_s / settings.episode.frames)
         for name, values in terms.items():
             self._sums[name] = self._sums.get(name, 0) + values.sum(dim=0, dtype=torch.float64)
         self._queues.append(torch.stack([arrivals, backlog]))
@@ -87,8 +89,8 @@ class Tally:
         final -= self._last_expired.sum(dim=-1).numpy(force=True) if settings.deadline_slots else 0
         fates = np.stack([sums[name] for name in ("secret", "leaked", "expired")])
         rates = sums["rate"] / sums["seated"].clip(min=1)
-        secret_bits = total["secrecy_mbps"] * 1e6 * settings.episode.slot_s
-        mbps_a_packet = settings.service.packet_bits / settings.episode.slot_s / 1e6
+        secret_bits = total["secrecy_mbps"] * 1e6 * settings.episode.slot_s / settings.episode.frames
+        mbps_a_packet = settings.packet_bps / 1e6
         with np.errstate(invalid="ignore"):
             return {
                 **dict(zip(FATES, fates.sum(axis=-1) / fates.sum(axis=(0, -1)), strict=True)),
@@ -102,6 +104,7 @@ class Tally:
                 "fairness": rates.sum(axis=-1) ** 2 / ((sums["seated"] > 0).sum(axis=-1) * (rates**2).sum(axis=-1)),
                 "secrecy_kbit_per_j": secret_bits / 1e3 / (total["energy_j"] + total["transmit_j"]),
                 "surface_share": total["surface_share"] / total["seated"],
+                "delay_ms": total["delay_slots"] / total["seated"] * 1e3 * settings.frame_s,
                 "active_share": total["seats"] / (self.slots * settings.vehicles.seats),
                 "speed_mps": total["driven_m"] / (total["stayed"] * settings.episode.slot_s),
             }
@@ -110,7 +113,12 @@ class Tally:
         means = self.means()
         arrivals, backlog = torch.cat(self._queues, dim=1).movedim(1, -1)
         found = delay_percentiles(arrivals, backlog, PERCENTILES).double().numpy(force=True)
-        return means | {f"delay_p{rank}_slots": values for rank, values in zip(PERCENTILES, found, strict=True)}
+        units = {"slots": 1, "ms": 1e3 * self._scene.settings.frame_s}
+        return means | {
+            f"delay_p{rank}_{unit}": values * scale
+            for unit, scale in units.items()
+            for rank, values in zip(PERCENTILES, found, strict=True)
+        }
 
 
 def join(batches: list[Metrics]) -> Metrics:

@@ -10,20 +10,25 @@ from torch import Tensor
 from twin.settings import ServiceSettings, TwinSettings
 
 
-def backlog(queue: Tensor, rate_bps: Tensor, slot_s: float, service: ServiceSettings) -> Tensor:
+def backlog(queue: Tensor, rate_bps: Tensor, frame_s: float, service: ServiceSettings) -> Tensor:
     """Packets left after a slot's service, before any expire and before its arrivals (eqs. 32-33)."""
-    return queue.sub(rate_bps, alpha=slot_s / service.packet_bits).relu()
+    return queue.sub(rate_bps, alpha=frame_s / service.packet_bits).relu()
 
 
 def secret_packets(queue: Tensor, secrecy_bps: Tensor, settings: TwinSettings) -> Tensor:
     """The part of what a slot sends that no eavesdropper decodes."""
-    return torch.minimum(queue, secrecy_bps * (settings.episode.slot_s / settings.service.packet_bits))
+    return torch.minimum(queue, secrecy_bps * (settings.frame_s / settings.service.packet_bits))
 
 
-def leaked_packets(queue: Tensor, rate_bps: Tensor, secret: Tensor, settings: TwinSettings) -> Tensor:
-    if settings.service.secure_only:
+def leaked_packets(
+    queue: Tensor, rate_bps: Tensor, secret: Tensor, settings: TwinSettings, fates: tuple[Tensor, Tensor] | None = None
+) -> Tensor:
+    """`fates` are those of chosen rates."""
+    if fates is not None:
+        return fates[1]
+    if settings.service.secure_only or settings.radio.chooses_rates:
         return torch.zeros_like(secret)
-    return (torch.minimum(queue, rate_bps * (settings.episode.slot_s / settings.service.packet_bits)) - secret).relu()
+    return (torch.minimum(queue, rate_bps * (settings.frame_s / settings.service.packet_bits)) - secret).relu()
 
 
 def backlog_by_age(queue_by_age: Tensor, backlog: Tensor) -> Tensor:
@@ -43,5 +48,5 @@ def delay_slots(queue: Tensor, service: ServiceSettings) -> Tensor:
 
 
 def delay_units(queue: Tensor, settings: TwinSettings) -> Tensor:
-    """The same in units of `episode.planning_s`."""
-    return queue / (settings.service.arrival_rate / settings.episode.slot_units)
+    """The same in the units of `queue_units`."""
+    return queue / (settings.service.arrival_rate / settings.queue_units)

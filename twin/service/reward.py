@@ -50,8 +50,9 @@ def score(
     energy_j: Tensor | float,
     settings: TwinSettings,
     indicator: Indicator = reaches,
+    fates: tuple[Tensor, Tensor] | None = None,
 ) -> Scores:
-    """A learner may smooth the `indicator`."""
+    """A learner may smooth the `indicator`. `fates` are those of chosen rates."""
     needs, secrecy_bps = settings.service, secrecy_rate_bps(rate_bps, leak_bps)
     return Scores(
         active=active,
@@ -61,7 +62,7 @@ def score(
         served=indicator(rate_bps, needs.min_rate_mbps * 1e6),
         outage=1 - indicator(rate_bps - leak_bps, needs.min_secrecy_mbps * 1e6),
         energy_j=energy_j,
-        secret_packets=secret_packets(queue, secrecy_bps, settings),
+        secret_packets=secret_packets(queue, secrecy_bps, settings) if fates is None else fates[0],
     )
 
 

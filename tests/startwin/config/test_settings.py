@@ -23,7 +23,7 @@ from tests.towns import Town, build, make_scenario
 from tests.twins import config_of, means_of, steps_of, twin_of
 
 SMALL = {"episode.slots": 5, "episode.warm_up_s": 20, "surface.elements": 4, "vehicles.max_speed_mps": 30}
-NO_NEIGHBOUR = {"vehicles.cars": 30, "surface.place_m": [245, 245, 12]}
+NO_NEIGHBOUR = {"vehicles.cars": 30, "radio.frame_ms": 500.0, "surface.place_m": [245, 245, 12]}
 """Values for the settings that have no default to start from."""
 
 
@@ -76,7 +76,10 @@ def verdict(preset, base, key, candidates, known):
 def test_every_setting_changes_an_outcome_or_is_refused():
     """In each preset and under each of these switches. A UAV at 20 m meets the buildings."""
     low = {"uav.altitude_m": 20}
-    scenarios = [(preset, low) for preset in PRESETS] + [
+    scenarios = [
+        (preset, low | {"episode.frames": 3, "service.deadline_s": 0.003} if preset == "v2x" else low)
+        for preset in PRESETS
+    ] + [
         ("urban", {"surface.mount": "building"}),
         ("urban", low | {"channel.wall_loss": True, "surface.mode": "reflect-only"}),
         ("urban", low | {"radio.bs_antennas": 2, "surface.gain_db": 60, "uav.payload_kg": 1}),

@@ -52,7 +52,7 @@ def rates_of(state, action, settings):
 
 
 def optimised(state, settings, reward, phases, steps):
-    objective = Objective(state, torch.zeros(3), lambda delay: delay, Goal(settings, reward))
+    objective = Objective(state, torch.zeros(4), lambda delay: delay, Goal(settings, reward))
     start = Action(None, torch.ones(len(state.queue)), phases, equal_streams(state, settings).power_w)
     return refine(replace(Proposals.only(start).starts, move_m=state.queue), objective, steps, 0.25)
 
