@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from agents.optimiser.backlog import FutureDelay
+from agents.training.multipliers import LIMITS
 from bridge.episodes import Episode
 from startwin_core.tensors import map_tensors, tensor_record
 from twin.control.action import Action
@@ -44,11 +45,17 @@ class Policy(nn.Module, ABC):
 
     def __init__(self) -> None:
         super().__init__()
-        self.register_buffer("multipliers", torch.zeros(3))
+        self.register_buffer("multipliers", torch.zeros(len(LIMITS)))
 
     @abstractmethod
     def perceive(self, observation: Observation, scene: Scene, rngs: Sequence[np.random.Generator]) -> Any:
         """The networks' input: a tensor, or a dataclass of tensors, with a leading axis of episodes."""
+
+    def perceive_again(
+        self, observation: Observation, scene: Scene, rngs: Sequence[np.random.Generator], before: Any
+    ) -> Any:
+        """The same in a slot's later frames, where it may reuse what it saw `before`."""
+        return self.perceive(observation, scene, rngs)
 
     @abstractmethod
     def act(self, seen: Any, settings: TwinSettings) -> Action:
@@ -62,12 +69,16 @@ class PolicyController(Controller):
     def __init__(self, scene: Scene, policy: Policy) -> None:
         super().__init__(scene)
         self.policy = policy
+        self._first_seen: Any = None
 
     def reset(self, episodes: Sequence[Episode]) -> None:
         self._rngs = [episode.rng("controller") for episode in episodes]
 
     def perceive(self, observation: Observation) -> Any:
-        return self.policy.perceive(observation, self.scene, self._rngs)
+        if observation.frame:
+            return self.policy.perceive_again(observation, self.scene, self._rngs, self._first_seen)
+        self._first_seen = self.policy.perceive(observation, self.scene, self._rngs)
+        return self._first_seen
 
     def act(self, observation: Observation) -> Action:
         return self._within_speed(self._infer(self.policy.act, observation))

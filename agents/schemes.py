@@ -48,12 +48,12 @@ def hierarchical_policy(
     settings: TwinSettings, learner: LearnerSettings, generator: torch.Generator, **options: Any
 ) -> Policy:
     return (DeliveryPolicy if learner.delivery else HierarchicalPolicy)(
-        learner.width, generator, learner.precoding, **options
+        learner.width, generator, learner.precoding, learner.margins, **options
     )
 
 
 def flat_policy(settings: TwinSettings, learner: LearnerSettings, generator: torch.Generator) -> Policy:
-    return FlatPolicy(learner.width, generator, learner.delivery, learner.precoding)
+    return FlatPolicy(learner.width, generator, learner.delivery, learner.precoding, learner.margins)
 
 
 def raw_policy(settings: TwinSettings, learner: LearnerSettings, generator: torch.Generator) -> Policy:

@@ -54,9 +54,11 @@ class FlightPlan:
         return values[:, 0] * discounts.sum(), flying
 
     def move_m(self, observation: Observation) -> Tensor:
+        if observation.frame:  # Only a slot's first move counts.
+            return torch.zeros_like(observation.uav_xyz_m[:, :2])
         settings, bearings, least_j = self._scene.settings, len(self._headings), self._energies_j.min()
         circling, flying = self.returns(observation)
-        circling = circling + settings.reward.energy * (self._energies_j[-1] - least_j)
+        circling = circling + settings.reward.energy / settings.episode.frames * (self._energies_j[-1] - least_j)
         choice = torch.cat([circling, flying], dim=-1).argmax(dim=-1)
 
         # No faster than leaves enough of the energy budget to finish at the thriftiest speed.

@@ -1,29 +1,29 @@
 """The textbook precoders, on `beams`' surface and a planned flight. Their few constants are tuned to the scenario."""
 
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from agents.classical.fixed import equal_beams
 from agents.classical.flight_plan import FlightPlan
-from agents.training.multipliers import relative_errors
+from agents.optimiser.tuning import EAVESDROPPER_MARGINS_DB, NOISE_SHARES, USER_MARGINS_DB, tuned
 from bridge.episodes import Episode
+from startwin_core.tensors import constant
 from twin.control.action import MAX_LOAD, Action
 from twin.control.controller import Controller, evaluate
 from twin.control.observation import Observation
 from twin.environment import Twin
-from twin.radio.precoder import EAVESDROPPER_LOAD, NOISE_SHARES
+from twin.radio.coding import MARGINS_DB
+from twin.radio.precoder import EAVESDROPPER_LOAD
 from twin.radio.slot import receive
 from twin.scene import Scene
+from twin.service.metrics import Metrics
 from twin.service.queues import oldest_thirds
 
-TUNING_ROUNDS, LEAST_NOISE = 2, 0.02
-LIMIT_PRICE = 20.0
-"""In reward, for exceeding a limit by its own size."""
+LEAST_NOISE = 0.02
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,8 @@ class Constants:
     user_load: float = 0.0
     """Times a user's share of the power. 1 is the usual regularisation, and more nears exact nulls."""
     eavesdropper_load: float = 0.0
+    user_margin_db: float = MARGINS_DB[0]
+    eavesdropper_margin_db: float = MARGINS_DB[1]
 
 
 class MatchedFilter(Controller):
@@ -45,6 +47,8 @@ class MatchedFilter(Controller):
 
     first = Constants(served=256)
     candidates: ClassVar[dict[str, tuple]] = {
+        "eavesdropper_margin_db": EAVESDROPPER_MARGINS_DB,
+        "user_margin_db": USER_MARGINS_DB,
         "served": (1, 2, 3, 4, 6, 8, 12, 16, 32, 64, 256),
         "focused": (True, False),
         "noise_share": NOISE_SHARES,
@@ -69,22 +73,20 @@ class MatchedFilter(Controller):
             loads=torch.constant_pad_nd(loads, (0, settings.vehicles.eavesdroppers), constants.eavesdropper_load),
             noise_w=torch.full_like(beta, radio.power_w - full_w) if constants.noise_share else None,
         )
+        if radio.chooses_rates:
+            margins_db = constant(((constants.user_margin_db,), (constants.eavesdropper_margin_db,)), beta.device)
+            action = replace(action, margins_db=margins_db.expand(len(beta), 2, settings.vehicles.users))
         if not constants.inversion:
             return action
         gains = receive(state, beta, action.phases, settings, action.streams).by_user(radio).lit_snrs[:, 0]
         return replace(action, power_w=_shared_out(served * (gains + 1e-3) ** -constants.inversion, full_w))
 
     def tune(self, twin: Twin, episodes: Sequence[Episode]) -> None:
-        """Each constant in turn, twice over, for the best reward within the limits."""
-        merits: dict[Constants, float] = {}
-        for _ in range(TUNING_ROUNDS):
-            for name, values in self.candidates.items():
-                trials = {self._meaningful(replace(self.constants, **{name: value})) for value in values}
-                for self.constants in trials - merits.keys():
-                    metrics = evaluate(twin, self, episodes)
-                    excess = relative_errors(metrics, self.settings).clip(min=0).sum()
-                    merits[self.constants] = float(np.nan_to_num(metrics["reward"].mean() - LIMIT_PRICE * excess))
-                self.constants = max(merits, key=lambda each: (merits[each], astuple(each)))
+        def play(constants: Constants) -> Metrics:
+            self.constants = constants
+            return evaluate(twin, self, episodes)
+
+        self.constants = tuned(self.constants, self.candidates, play, twin.settings, self._meaningful)
 
     @property
     def _least_noise(self) -> float:
@@ -98,6 +100,8 @@ class MatchedFilter(Controller):
         return replace(
             constants,
             served=served,
+            user_margin_db=constants.user_margin_db * radio.chooses_rates,
+            eavesdropper_margin_db=constants.eavesdropper_margin_db * radio.chooses_rates,
             focused=constants.focused or served == vehicles.users,
             noise_share=max(constants.noise_share, self._least_noise) * (vehicles.eavesdroppers > 0),
             user_load=constants.user_load * radio.has_array,

@@ -83,11 +83,7 @@ class DeliveryValue:
         active = observation.active[:, None, None]
         overheard = torch.constant_pad_nd((nulled * active)[..., users:], (0, 1)).amax(dim=-1, keepdim=True)
         load_nats = (
-            service.arrival_rate
-            * service.packet_bits
-            / settings.episode.slot_s
-            / settings.radio.bandwidth_hz
-            * math.log(2)
+            service.arrival_rate * service.packet_bits / settings.frame_s / settings.radio.bandwidth_hz * math.log(2)
         )
         needed = SHARING_LOSS / settings.radio.bs_antennas**0.5 * users * load_nats + SECRECY_MARGIN * overheard
         delivered = mean_over_active(served[..., :users] / (served[..., :users] + needed), active[..., :users])

@@ -57,7 +57,7 @@ class MaxWeight(Controller):
         rate, leak = (values.diagonal(dim1=0, dim2=2) for values in rates)
         secure_bps = secrecy_rate_bps(rate, leak)
         if self.scene.goal.packet_price and not self.scene.goal.secrecy_price:  # Only the part that carries data pays.
-            secure_bps = secure_bps.minimum(state.queue * (settings.service.packet_bits / settings.episode.slot_s))
+            secure_bps = secure_bps.minimum(state.queue * settings.packet_bps)
         # The plain rate decides where nobody can be secure.
         weight = (state.queue + settings.service.arrival_rate) * (secure_bps + 1e-6 * rate)
         trials = Action(self._plan.move_m(observation), beta, phases, streams.power_w)

@@ -26,7 +26,7 @@ from agents.optimiser.objective import Objective
 from agents.policy import Proposals
 from startwin_core.layout import Layout
 from startwin_core.tensors import constant, map_tensors, mean_over_active
-from twin.control.action import HIGH_LEVEL, Action, precoded, to_beta, to_move_m, to_total_w
+from twin.control.action import HIGH_LEVEL, MARGINS, Action, precoded, to_beta, to_margins_db, to_move_m, to_total_w
 from twin.control.beam_action import (
     Choice,
     beam_phases,
@@ -69,6 +69,11 @@ def array_outputs(outputs: Tensor, features: Features) -> dict[str, Tensor]:
     return {"loads": heads["loads"].tanh(), "noise": mean_over_active(heads["noise"], features.state.active).tanh()}
 
 
+def margins_db(outputs: Tensor, settings: TwinSettings) -> Tensor:
+    """From [batch, cars, 2] to [batch, 2, users]. The true channels give their gradient."""
+    return to_margins_db(outputs[:, : settings.vehicles.users].mT.tanh(), settings)
+
+
 class HighLevel(BeamPolicy):
     """The high-level actor, which gives the move and beta."""
 
@@ -101,11 +106,14 @@ class HierarchicalPolicy(HighLevel):
     option gives one user all the power and the whole surface. For the choice, it forecasts each backlog's delay.
     """
 
-    def __init__(self, width: int, generator: torch.Generator, precoding: bool, frozen: Frozen | None = None) -> None:
+    def __init__(
+        self, width: int, generator: torch.Generator, precoding: bool, margins: bool, frozen: Frozen | None = None
+    ) -> None:
         super().__init__(width, generator, frozen, delivery=False)
         self.low_beams = CarNetwork(INPUTS.size + 1, width, 2, BEAM_HEADS.size, generator)
         self.low_power = CarNetwork(width + RESULT_FEATURES.size, width, 1, POWER_HEADS.size, generator)
         self.low_array = OptionalHeads(width, ARRAY_HEADS.size, generator, precoding)
+        self.low_margins = OptionalHeads(width, len(MARGINS), generator, margins)
 
     def propose(self, seen: Features, settings: TwinSettings) -> Proposals:
         """Both options, and the shared one again at equal powers, from where a user that got none can be reached."""
@@ -117,7 +125,7 @@ class HierarchicalPolicy(HighLevel):
     def decide(self, features: Features, generator: torch.Generator | None, settings: TwinSettings) -> Decision:
         options, layout = (
             self._options(features, generator, settings),
-            low_level_layout(settings).without(*ARRAY_HEADS.sizes),
+            low_level_layout(settings).without(*ARRAY_HEADS.sizes, *MARGINS),
         )
         # The slot model estimates what the single-user option gains, and the actor learns a correction to that.
         with torch.no_grad():
@@ -165,6 +173,8 @@ class HierarchicalPolicy(HighLevel):
         actions = Action(move_m, beta, phases, power_w)
         if settings.radio.has_array:
             actions = precoded(actions, array_outputs(self.low_array(hidden), features), settings)
+        if settings.radio.chooses_rates:
+            actions = replace(actions, margins_db=margins_db(self.low_margins(hidden), settings).expand(2, -1, -1, -1))
         if settings.needs_matrix:
             reception = receive(state, beta, phases, settings, actions.streams)
         return _Options(

@@ -9,7 +9,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from agents.hcsac.actors import ARRAY_HEADS, Frozen, HighLevel, array_outputs
+from agents.hcsac.actors import ARRAY_HEADS, Frozen, HighLevel, array_outputs, margins_db
 from agents.networks.actors import LEVEL_PRIOR, Decision
 from agents.networks.features import DELIVERY_INPUTS, RESULT_FEATURES, Features, result_features
 from agents.networks.gaussian import Gaussian
@@ -19,9 +19,9 @@ from agents.optimiser.objective import Objective
 from agents.policy import Proposals
 from startwin_core.layout import Layout
 from startwin_core.tensors import map_tensors, mean_over_active
-from twin.control.action import LOAD_RANGE, Action, to_noise_share, to_total_w
+from twin.control.action import LOAD_RANGE, MARGINS, Action, to_noise_share, to_total_w
 from twin.control.beam_action import WEIGHT_RANGE, beam_phases, joined, sparse_shares
-from twin.radio.rates import Received
+from twin.radio.rates import Received, ReceivedPowers
 from twin.radio.slot import equal_streams, receive
 from twin.settings import TwinSettings
 
@@ -36,12 +36,15 @@ OPTION_HEADS = Layout("beams", "beams_spread", "logits", "logits_spread", "level
 class DeliveryPolicy(HighLevel):
     """It tries one set of beams, sees what they would deliver, and proposes each option as a correction to them."""
 
-    def __init__(self, width: int, generator: torch.Generator, precoding: bool, frozen: Frozen | None = None) -> None:
+    def __init__(
+        self, width: int, generator: torch.Generator, precoding: bool, margins: bool, frozen: Frozen | None = None
+    ) -> None:
         super().__init__(width, generator, frozen, delivery=True)
         self.low_trial = CarNetwork(DELIVERY_INPUTS.size, width, 2, TRIAL_HEADS.size, generator)
         self.low_options = CarNetwork(width + RESULT_FEATURES.size, width, 1, OPTIONS * OPTION_HEADS.size, generator)
         self.trial_array = OptionalHeads(width, ARRAY_HEADS.size, generator, precoding)
         self.option_loads = OptionalHeads(width, OPTIONS, generator, precoding)
+        self.margins = OptionalHeads(width, len(MARGINS), generator, margins)
 
     def propose(self, seen: Features, settings: TwinSettings) -> Proposals:
         decision = self.decide(seen, None, settings)
@@ -67,7 +70,9 @@ class DeliveryPolicy(HighLevel):
             equal_streams(state, settings).power_w[None],
         )
         if features.loads is not None:
-            trial_action = _with_array(trial_action, features.loads, array_outputs(self.trial_array(hidden), features))
+            trial_action = _with_array(
+                trial_action, features.loads, array_outputs(self.trial_array(hidden), features), settings
+            )
         trial_reception = _played(trial_action, features, settings)
 
         # The options' beams and powers.
@@ -94,6 +99,11 @@ class DeliveryPolicy(HighLevel):
                 noise_w=(trial_action.noise_w.unsqueeze(-1) * total[1:]).squeeze(-1),
             )
             total = total * (1 - noise)
+        if isinstance(trial_reception, ReceivedPowers) and settings.radio.chooses_rates:
+            margins = margins_db(self.margins(hidden), settings)[None]
+            actions = replace(actions, margins_db=margins.expand(OPTIONS, -1, -1, -1))
+            trial_action = replace(trial_action, margins_db=margins)
+            trial_reception = replace(trial_reception, margins_db=margins)
         reception = _played(actions, features, settings)
 
         # Each set of beams also gets the best split of the power, and the slot model picks the best of them all.
@@ -103,7 +113,7 @@ class DeliveryPolicy(HighLevel):
         is_whole = not (settings.radio.power_control or settings.radio.has_array)
         enumerated = total * objective.best_shares(of_tried if is_whole else of_tried.at_level(total))
         tried = replace(tried, power_w=enumerated * settings.radio.power_w)
-        if settings.surface.is_active:  # Its gain follows the powers.
+        if settings.surface.is_active and not settings.hides_truth:  # Its gain, and so each null, follows the powers.
             of_tried = _played(tried, features, settings)
         options, reception = joined(tried, actions), map_tensors(lambda *parts: torch.cat(parts), of_tried, reception)
         shares = options.power_w / settings.radio.power_w
@@ -141,8 +151,8 @@ class DeliveryPolicy(HighLevel):
         return beta, beam_phases(state, features.statistics, beta, weights, settings)
 
 
-def _with_array(action: Action, loads: Tensor, outputs: dict[str, Tensor]) -> Action:
-    noise = to_noise_share(outputs["noise"])
+def _with_array(action: Action, loads: Tensor, outputs: dict[str, Tensor], settings: TwinSettings) -> Action:
+    noise = to_noise_share(outputs["noise"], settings)
     return replace(
         action,
         power_w=action.power_w * (1 - noise).unsqueeze(-1),

@@ -18,16 +18,17 @@ from agents.networks.actors import BeamPolicy, Decision
 from agents.networks.features import Features
 from agents.optimiser.backlog import DelayForecast
 from agents.optimiser.objective import Objective, overheard_packets
-from agents.optimiser.smoothing import smooth_indicator
+from agents.optimiser.smoothing import smooth_indicator, smooth_within
 from agents.training.graphs import Graphed
 from agents.training.learner import Learner, Setup
-from agents.training.multipliers import Multipliers, penalty, relative_errors
+from agents.training.multipliers import Multipliers, limited_leaks, penalty, relative_errors
 from agents.training.optimisers import Optimiser, Temperatures, frozen_copy, polyak_update
 from startwin_core.tensors import map_tensors, mean_over_active, tensor_record
 from twin.control.action import Action
 from twin.environment import Step
+from twin.radio.coding import choose_rates
 from twin.radio.rates import Received, ReceivedPowers
-from twin.radio.slot import Service, receive_truly, share_out
+from twin.radio.slot import Service, receive_truly, send_at, share_out
 from twin.radio.state import SlotState
 from twin.service.goal import Goal
 from twin.service.metrics import Metrics
@@ -59,11 +60,11 @@ class Sample:
 
 
 class HcSac(Learner):
-    """Twin critics with targets, a tuned temperature for each level, and three constraint multipliers."""
+    """Twin critics with targets, a tuned temperature for each level, and the constraint multipliers."""
 
     policy: BeamPolicy
     diagnostic_names = ("critic_loss", "actor_loss", "high_temperature", "low_temperature")
-    unsaved = (*Learner.unsaved, "_goals", "_sample", "_before", "_after")
+    unsaved = (*Learner.unsaved, "_goals", "_sample", "_before", "_after", "_proposed")
 
     def __init__(self, policy: BeamPolicy, setup: Setup) -> None:
         super().__init__(setup)
@@ -75,7 +76,7 @@ class HcSac(Learner):
         self._critic_optimiser = Optimiser(self._critics, learner.learning_rate)
         self._temperatures = Temperatures([learner.high_entropy, learner.low_entropy], device)
         self._multipliers = Multipliers(learner.max_multiplier)
-        self._keeps_truth = any(scenario.hides_truth for scenario in setup.scenarios)
+        self._keeps_truth = any(scenario.hides_truth or scenario.radio.chooses_rates for scenario in setup.scenarios)
         self._sample = Graphed(self._sample_action, self.generator)
         self._before: tuple[PostDecisionState, Tensor, Tensor | None] | None = None
 
@@ -84,17 +85,19 @@ class HcSac(Learner):
         return action, post_decision_state(seen, action.move_m, settings)[0]
 
     def explore(self, seen: Features, settings: TwinSettings) -> Action:
-        action, self._after = self._sample(seen, settings=settings)
+        action, self._proposed = self._sample(seen, settings=settings)
         return action
 
     def remember(self, seen: Features, step: Step, next_seen: Features | None, settings: TwinSettings) -> None:
-        after, backlogs = self._after, (step.service.backlog, step.backlog_by_age)
+        """The high level's clock is the slot: each frame leads back to the last slot's move, and to its own backlog."""
+        frame, backlogs = step.truth.frame, (step.service.backlog, step.backlog_by_age)
+        if not frame:
+            self._after = self._proposed
         # Nothing leads to the first slot.
-        before, left, left_by_age = self._before or (replace(after, not_done=0 * after.not_done), *backlogs)
-        self.replay.add(
-            Sample(before, left, seen, step.truth.state if self._keeps_truth else None, left_by_age), settings
-        )
-        self._before = (after, *backlogs) if next_seen else None
+        before, left, left_by_age = self._before or (replace(self._after, not_done=0 * self._after.not_done), *backlogs)
+        truth = step.truth.state if self._keeps_truth else None
+        self.replay.add(Sample(before, left, seen, truth, left_by_age), settings)
+        self._before = (self._after if step.ends_slot else before, *backlogs) if next_seen else None
 
     def review(self, metrics: Metrics, settings: TwinSettings) -> None:
         """Eqs. 61-63, on the signed errors of whole episodes. As printed, the multipliers could only grow."""
@@ -109,10 +112,15 @@ class HcSac(Learner):
         # 1. Sample both options from the actors, and play them on the slot model.
         decision = self.policy.decide(features, self.generator, settings)
         options, probabilities = decision.options, decision.probabilities
-        reception = decision.reception
+        reception, shares = decision.reception, options.power_w / settings.radio.power_w
         if batch.truth:
-            reception = receive_truly(state, features.state, options.beta, options.phases, settings, options.streams)
-        service = share_out(reception, options.power_w / settings.radio.power_w, state.queue, settings)
+            reception = receive_truly(state, options.beta, options.phases, shares, reception, settings)
+        service = smooth_service = share_out(reception, shares, state.queue, settings)
+        sharpness = SHARPNESS * (progress * math.log(SHARPENING)).exp()
+        if settings.radio.chooses_rates:  # They are chosen on the estimates, and meet the true rates.
+            rates = choose_rates(*decision.reception.rates_bps(shares, settings.radio), state.queue, settings)
+            smooth_service = send_at(*rates, service, state.queue, settings, smooth_within(sharpness))
+            service = send_at(*rates, service, state.queue, settings)
         after, energy_j = post_decision_state(features, options.move_m, settings)
         next_value = self._targets(after, settings)
         forecast, chances = map_tensors(
@@ -122,10 +130,19 @@ class HcSac(Learner):
 
         def q_value(service: Service, indicator: Indicator = reaches) -> Tensor:
             scores = score(
-                service.rate_bps, service.leak_bps, state.queue, state.active_users, energy_j, settings, indicator
+                service.rate_bps,
+                service.leak_bps,
+                state.queue,
+                state.active_users,
+                energy_j / settings.episode.frames,
+                settings,
+                indicator,
+                service.fates,
             )
             # Eq. 56, with today's multipliers. Algorithm 1 would keep those of the time when the slot was stored.
-            shaped_reward = goal.reward(scores, settings) - penalty(scores, multipliers, settings)
+            shaped_reward = goal.reward(scores, settings) - penalty(
+                scores, limited_leaks(service, scores, state.queue, settings), multipliers, settings
+            )
             by_age = None if state.queue_by_age is None else backlog_by_age(state.queue_by_age, service.backlog)
             # The lower of the twin critics, against overestimation.
             return shaped_reward + discount * next_value.with_backlog(service.backlog, by_age, multipliers, goal).amin(
@@ -151,7 +168,7 @@ class HcSac(Learner):
         self._critic_optimiser.step(critic_loss, progress)
 
         # 4. The actors (eq. 59). The reward's indicators have no slope, so each option climbs a smoothed Q.
-        smooth_q = q_value(service, smooth_indicator(SHARPNESS * (progress * math.log(SHARPENING)).exp()))
+        smooth_q = q_value(smooth_service, smooth_indicator(sharpness))
         if goal.packet_price:  # And it has a slope where a user is overheard.
             smooth_q = smooth_q + goal.packet_price * mean_over_active(
                 overheard_packets(service, state.queue, settings), state.active_users
@@ -188,7 +205,7 @@ def _forecast_loss(
     if decision.forecast is None:
         return 0.0
     delay = delay_slots(state.queue, settings.service)
-    delays, scale = torch.stack([delay, 0.3 * delay]), settings.episode.slot_units**2
+    delays, scale = torch.stack([delay, 0.3 * delay]), settings.queue_units**2
     loss = FORECAST_WEIGHT * nn.functional.smooth_l1_loss(scale * decision.forecast(delays), scale * critics(delays))
     if decision.later_chances is None or chances is None:
         return loss

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -17,7 +17,7 @@ from agents.optimiser.backlog import DelayForecast
 from agents.policy import Policy
 from startwin_core.layout import Layout
 from startwin_core.tensors import constant
-from twin.control.action import Action
+from twin.control.action import MARGINS, Action
 from twin.control.beam_action import picked
 from twin.control.observation import Observation
 from twin.radio.rates import Received
@@ -61,6 +61,12 @@ class BeamPolicy(Policy):
     def perceive(self, observation: Observation, scene: Scene, rngs: Sequence[np.random.Generator]) -> Features:
         return features_of(observation, scene, _plan_for(scene) if self.delivery else None)
 
+    def perceive_again(
+        self, observation: Observation, scene: Scene, rngs: Sequence[np.random.Generator], before: Features
+    ) -> Features:
+        features = features_of(observation, scene, _plan_for(scene) if self.delivery else None, before)
+        return replace(features, given_phases=before.given_phases)
+
     def act(self, seen: Features, settings: TwinSettings) -> Action:
         return self.decide(seen, None, settings).action
 
@@ -101,7 +107,7 @@ def low_level_mask(features: Features, layout: Layout) -> Tensor:
     """Which of the low level's outputs belong to a seated car."""
     state = features.state
     anyone = state.active_users.any(dim=-1)
-    of_cars = {"beams": state.active, "loads": state.active, "logits": state.active_users}
+    of_cars = {"beams": state.active, "loads": state.active, **dict.fromkeys(("logits", *MARGINS), state.active_users)}
     return layout.join(of_cars | dict.fromkeys(("single_user", "noise", "level"), anyone))
 
 

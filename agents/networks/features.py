@@ -7,7 +7,7 @@ from agents.classical.flight_plan import FlightPlan
 from agents.networks.layers import Groups
 from agents.networks.places import PLACE_FEATURES, Probes, look_around
 from agents.optimiser.objective import goal_shares
-from agents.optimiser.starts import light_loads
+from agents.optimiser.starts import first_loads
 from startwin_core.layout import Layout
 from startwin_core.tensors import length, squared_magnitude, tensor_record, tensors_in
 from twin.control.action import LOGIT_SCALE
@@ -59,11 +59,13 @@ class Features:
     given_phases: Tensor | None = None
     """[batch, sides, elements], for the scheme that does not choose them."""
     loads: Tensor | None = None
-    """[batch, cars], under an array: those that suit small packets."""
+    """[batch, cars], under an array: those to start from."""
 
 
-def features_of(observation: Observation, scene: Scene, plan: FlightPlan | None = None) -> Features:
-    """With a `plan`, those for secure delivery."""
+def features_of(
+    observation: Observation, scene: Scene, plan: FlightPlan | None = None, before: Features | None = None
+) -> Features:
+    """With a `plan`, those for secure delivery. The places are kept from `before`, an earlier frame of the slot."""
     settings, state, users = scene.settings, observation.state, scene.settings.vehicles.users
     statistics, groups = PathStatistics.of(state.cascaded), Groups.of(state.reflect_side, state.active, users)
     active, is_user = state.active.float(), groups.users.squeeze(-1)
@@ -90,11 +92,16 @@ def features_of(observation: Observation, scene: Scene, plan: FlightPlan | None 
     slots_left = settings.episode.slots - 1 - observation.slot
     slots_of_energy = observation.energy_used_j[:, None] / settings.slot_energy_limit_j
     next_xyz_m = observation.next_vehicle_xyz_m
-    probes, next_direct = look_around(observation, scene, plan)
-    of_cars = next_direct | {
+    if before is None:
+        probes, of_cars = look_around(observation, scene, plan)
+    else:
+        probes, of_cars = before.probes, CAR_FEATURES.split(before.inputs[..., : CAR_FEATURES.size])
+    of_cars |= {
         "speed": length(next_xyz_m - observation.vehicle_xyz_m).clamp(max=30 * units) / (10 * units),
         "time_left": torch.full_like(seated_users, min(slots_left * units, 30) / 15 - 1),
-        "energy_ahead": ((slots_of_energy - observation.slot) * (units / 5)).tanh(),
+        "energy_ahead": (
+            (slots_of_energy - observation.slot - observation.frame / settings.episode.frames) * (units / 5)
+        ).tanh(),
         "is_user": is_user,
         "is_eavesdropper": is_eavesdropper,
         "seated_users": (seated_users / 6).log() / 4,  # Small, since its weights stay random if it never varies.
@@ -128,7 +135,7 @@ def features_of(observation: Observation, scene: Scene, plan: FlightPlan | None 
         probes=probes,
         not_done=torch.full_like(observation.last_beta, slots_left > 0),
         goal=scene.goal,
-        loads=light_loads(snrs, settings) if settings.radio.has_array else None,
+        loads=first_loads(snrs, state, settings) if settings.radio.has_array else None,
     )
 
 
@@ -136,7 +143,7 @@ def _deadline_features(
     state: SlotState, best_snrs: Tensor, snrs: SnrRange, overheard: Tensor, settings: TwinSettings
 ) -> Tensor:
     """Each queue by urgency, in units of load, and the power that it would take to send: [batch, cars, ...]."""
-    users, a_unit = settings.vehicles.users, settings.service.arrival_rate / settings.episode.slot_units
+    users, a_unit = settings.vehicles.users, settings.service.arrival_rate / settings.queue_units
     expiring, waiting = (
         torch.zeros_like(state.queue).expand(2, -1, -1)
         if state.queue_by_age is None

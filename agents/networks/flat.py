@@ -17,13 +17,14 @@ from agents.networks.gaussian import Gaussian
 from agents.networks.layers import CarNetwork, OptionalHeads
 from startwin_core.layout import Layout
 from startwin_core.tensors import mean_over_active
-from twin.control.action import HIGH_LEVEL, Action
+from twin.control.action import HIGH_LEVEL, MARGINS, Action
 from twin.control.beam_action import from_beams, low_level_layout
 from twin.radio.slot import receive
 from twin.settings import TwinSettings
 
 SLOT_HEADS = Layout("single_user", "single_user_spread", "level", "level_spread")
 HEADS = Layout(("high", HIGH_HEADS.size), "beams", "beams_spread", "logits", "logits_spread", ("slot", SLOT_HEADS.size))
+MARGIN_HEADS = Layout(*MARGINS, *(f"{name}_spread" for name in MARGINS))
 NOISE_HEADS = Layout("noise", "noise_spread")
 ARRAY_HEADS = Layout("loads", "loads_spread", ("pooled", NOISE_HEADS.size))
 
@@ -31,10 +32,11 @@ ARRAY_HEADS = Layout("loads", "loads_spread", ("pooled", NOISE_HEADS.size))
 class FlatPolicy(BeamPolicy):
     """One network, as deep as the low-level actor, gives the whole beam action at once."""
 
-    def __init__(self, width: int, generator: torch.Generator, delivery: bool, precoding: bool) -> None:
+    def __init__(self, width: int, generator: torch.Generator, delivery: bool, precoding: bool, margins: bool) -> None:
         super().__init__(delivery)
         self.network = CarNetwork(self.inputs.size, width, 3, HEADS.size, generator)
         self.array = OptionalHeads(width, ARRAY_HEADS.size, generator, precoding)
+        self.margins = OptionalHeads(width, MARGIN_HEADS.size, generator, margins)
 
     def gaussian(self, features: Features, settings: TwinSettings) -> Gaussian:
         """Over the beam action's outputs, before squashing."""
@@ -43,6 +45,8 @@ class FlatPolicy(BeamPolicy):
         if settings.radio.has_array:
             heads |= ARRAY_HEADS.split(self.array(hidden))
             heads |= NOISE_HEADS.split(over_users(heads["pooled"], features))
+        if settings.radio.chooses_rates:
+            heads |= MARGIN_HEADS.split(self.margins(hidden)[:, : settings.vehicles.users])
         heads |= SLOT_HEADS.split(over_users(heads["slot"], features))
         heads |= {name: heads[name][:, : settings.vehicles.users] for name in ("logits", "logits_spread")}
         high = high_level_gaussian(heads["high"], features, settings)

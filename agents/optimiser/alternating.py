@@ -67,7 +67,7 @@ def alternate(starts: Action, objective: Objective, steps: int, step_size: float
             point = ascent.point.requires_grad_()
             beta, phases = point[..., 0].sigmoid(), point[..., 1:].unflatten(-1, (2, -1))
             rows = Rows(state, beta, None if starts.phases is None else phases, settings)
-            received = rows.powers(map_tensors(Tensor.detach, rows.precode(streams)))
+            received = rows.expected(map_tensors(Tensor.detach, rows.precode(streams)), streams.margins_db)
             rate, leak = received.rates_bps(received.shares, settings.radio)
         weights = _followed(weights, _marginal_worth(received, objective, progress), progress)
         here = objective.value(received, received.shares), beta, phases, streams.power_w, streams.loads

@@ -15,10 +15,10 @@ FutureDelay = Callable[[Tensor], Tensor]
 """From the delay that each user's backlog holds, to the delay that it will cause over all later slots."""
 
 
-def drift(state: SlotState, slots_left: int, weight: float, settings: TwinSettings) -> FutureDelay:
+def drift(state: SlotState, frames_left: int, weight: float, settings: TwinSettings) -> FutureDelay:
     """Lyapunov's drift: a backlog costs its delay in each slot that it lasts, and a long one is likely to last long."""
-    least_slots = max(1, 1 / settings.episode.slot_units) + weight * delay_slots(state.queue, settings.service)
-    most_slots = min(slots_left, settings.deadline_slots or slots_left)
+    least_slots = max(1, 1 / settings.queue_units) + weight * delay_slots(state.queue, settings.service)
+    most_slots = min(frames_left, settings.deadline_slots or frames_left)
     return lambda delay: delay * least_slots.add(delay, alpha=weight).clamp(max=most_slots)
 
 
@@ -28,18 +28,18 @@ class DelayForecast:
 
     weights: Tensor
     """[..., users, FORECAST_TERMS], never negative."""
-    slot_units: float
-    """The terms are functions of the delay in units of `episode.planning_s`."""
+    units_a_frame: float
+    """The terms are functions of the delay in units of `queue_units`."""
 
     @classmethod
     def of(cls, outputs: Tensor, not_done: Tensor, settings: TwinSettings) -> "DelayForecast":
         """From a network's outputs, [..., batch, users, FORECAST_TERMS]. Nothing waits after the last slot."""
-        units = settings.episode.slot_units
+        units = settings.queue_units
         scales = constant((3.0 / units, 4.0 / units**2, 0.2), outputs.device) * not_done[:, None, None]
         return cls(torch.nn.functional.softplus(3 * outputs) * scales, units)
 
     def __call__(self, delay: Tensor) -> Tensor:
-        (linear, concave, convex), units = self.weights.unbind(dim=-1), self.slot_units
+        (linear, concave, convex), units = self.weights.unbind(dim=-1), self.units_a_frame
         in_units = delay if units == 1 else delay * units
         return (linear.addcmul(convex, delay.clamp(max=40 / units)) * delay).addcmul(concave, in_units.log1p())
 
@@ -47,10 +47,10 @@ class DelayForecast:
 def later_chances(ceiling: Tensor, pace: Tensor, not_done: Tensor, settings: TwinSettings) -> Tensor:
     """Prices by deadline: the chance that a packet of each age, if it is not sent now, is delivered later.
 
-    It nears `ceiling` with the time that the packet has left, at `pace` for each unit of `episode.planning_s`.
+    It nears `ceiling` with the time that the packet has left, at `pace` for each unit of `queue_units`.
     Shapes: [..., batch, users] twice and [batch] -> [..., batch, users, ages].
     """
-    ages, units = settings.deadline_slots, settings.episode.slot_units
+    ages, units = settings.deadline_slots, settings.queue_units
     time_left = constant(tuple((1 + age - ages) * units for age in range(ages)), ceiling.device)
     return (ceiling * -not_done[:, None]).unsqueeze(-1) * (pace.unsqueeze(-1) * time_left).expm1()
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from agents.optimiser.backlog import FutureDelay
-from agents.training.multipliers import unit_prices
+from agents.training.multipliers import limited_leaks, unit_prices
 from startwin_core.tensors import constant
 from twin.radio.rates import Received, Reception
 from twin.radio.slot import Service, share_out
@@ -34,7 +34,7 @@ def goal_shares(reception: Reception, queue: Tensor, settings: TwinSettings, par
     """
     service, axes = settings.service, [1] * (reception.snrs.dim() - 2)
     packets = queue[None] if parts is None else torch.cat([queue[None], parts])
-    to_send_bps = packets * (service.packet_bits / settings.episode.slot_s)
+    to_send_bps = packets * settings.packet_bps
     served_bps, secure_bps = (
         torch.full_like(queue[None], 1e6 * mbps) for mbps in (service.min_rate_mbps, service.min_secrecy_mbps)
     )
@@ -48,7 +48,7 @@ def goal_shares(reception: Reception, queue: Tensor, settings: TwinSettings, par
 class Objective:
     state: SlotState
     multipliers: Tensor
-    """[3]: of delay, outage and energy."""
+    """Of `LIMITS`."""
     future_delay: FutureDelay
     goal: Goal
     later_chances: Tensor | None = None
@@ -123,9 +123,9 @@ class Objective:
         return picks.gather(0, price.gather(-1, last).expand_as(price)[None]), last
 
     @cached_property
-    def _prices(self) -> tuple[Tensor, Tensor]:
-        delay, outage, _ = unit_prices(self.multipliers, self.settings)
-        return -(delay + self.goal.delay_price), outage
+    def _prices(self) -> tuple[Tensor, Tensor, Tensor]:
+        delay, outage, _, leak = unit_prices(self.multipliers, self.settings)
+        return -(delay + self.goal.delay_price), outage, leak
 
     @cached_property
     def _oldest(self) -> Tensor | None:
@@ -140,9 +140,11 @@ class Objective:
 
     def _beyond_the_reward(self, service: Service, scores: Scores) -> Tensor:
         """The limits' prices, and what each backlog leads to."""
-        (delay_price, outage_price), by_age = self._prices, self.state.queue_by_age
+        (delay_price, outage_price, leak_price), by_age = self._prices, self.state.queue_by_age
         future_delay = self.future_delay(delay_slots(service.backlog, self.settings.service))
         values = (future_delay * delay_price).addcmul(scores.outage, outage_price, value=-1)
+        if (leaked := limited_leaks(service, scores, self.state.queue, self.settings)) is not None:
+            values = values - leak_price * leaked
         if by_age is None or self.later_chances is None:
             return values
         later_packets = (backlog_by_age(by_age, service.backlog) * self.later_chances).sum(dim=-1)

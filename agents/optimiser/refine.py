@@ -82,6 +82,7 @@ def _climb(starts: Action, objective: Objective, steps: int, step_size: float) -
             phases=None if starts.phases is None else parts["phases"].unflatten(-1, (2, -1)),
             power_w=shares if noise_share is None else shares * (1 - noise_share),
             loads=(LOAD_PACE * parts["loads"]).exp().clamp(max=MAX_LOAD) if "loads" in parts else None,
+            margins_db=starts.margins_db,
             noise_w=None if noise_share is None else full_w * (shares * noise_share).sum(dim=-1),
         )
 

@@ -11,10 +11,13 @@ from startwin_core.tensors import constant
 from twin.control.action import Action
 from twin.control.beam_action import WEIGHT_RANGE, PathStatistics, beam_phases
 from twin.radio.budget import SnrRange
-from twin.radio.precoder import EAVESDROPPER_LOAD
+from twin.radio.precoder import EAVESDROPPER_LOAD, default_loads
 from twin.radio.rates import Reception
+from twin.radio.slot import equal_streams
+from twin.radio.state import SlotState
 from twin.settings import TwinSettings
 
+IDLE_LOAD = 1e-12
 SINR_HEADROOM = 10.0
 """Over the SINR that the mean load needs, for bursts and for users that get only a part of the surface."""
 NULLING = -0.3
@@ -46,21 +49,25 @@ def further_starts(action: Action, objective: Objective, count: int) -> Action:
     outputs = torch.constant_pad_nd(weights, (0, settings.vehicles.eavesdroppers), NULLING)
     phases = None if action.phases is None else beam_phases(state, statistics, beta, outputs, settings)
     starts = Action(action.move_m, beta, phases, parts * action.power_w.sum(dim=-1, keepdim=True))
+    if action.margins_db is not None:
+        starts = replace(starts, margins_db=action.margins_db.expand(count, -1, -1, -1))
     if action.noise_w is None:
         return starts
     return replace(
-        starts, loads=light_loads(snrs, settings).expand(count, -1, -1), noise_w=action.noise_w.expand(count, -1)
+        starts, loads=first_loads(snrs, state, settings).expand(count, -1, -1), noise_w=action.noise_w.expand(count, -1)
     )
 
 
-def light_loads(snrs: SnrRange, settings: TwinSettings) -> Tensor:
-    """Loads for small packets: [batch, cars].
+def first_loads(snrs: SnrRange, state: SlotState, settings: TwinSettings) -> Tensor:
+    """Loads to start from: [batch, cars].
 
-    By duality, the best load of a user times its SNR is about the SINR that it needs. That is far below 1, so nulls on
-    the other users would mostly waste antennas.
+    By duality, the best load of a user times its SNR is about the SINR that it needs. For small packets that is far
+    below 1, so nulls on the other users would mostly waste antennas. Chosen rates have a use for any SINR.
     """
+    if settings.radio.chooses_rates:
+        return default_loads(equal_streams(state, settings).power_w, settings) + IDLE_LOAD
     users, service = settings.vehicles.users, settings.service
-    load_bps = service.arrival_rate * service.packet_bits / settings.episode.slot_s
+    load_bps = service.arrival_rate * service.packet_bits / settings.frame_s
     sinr = math.expm1(min(math.log(2) * load_bps / settings.radio.bandwidth_hz, 20)) * SINR_HEADROOM
     loads = 1 / (users + snrs.aligned[:, :users] / sinr)
     return torch.constant_pad_nd(loads, (0, settings.vehicles.eavesdroppers), EAVESDROPPER_LOAD)

@@ -9,7 +9,7 @@ from agents.networks.places import PLACE_FEATURES, probe_weights
 from agents.settings import LearnerSettings
 from startwin_core.layout import Layout
 from startwin_core.tensors import length, mean_over_active
-from twin.control.action import to_beta, to_move_m, to_shares
+from twin.control.action import MARGINS, to_beta, to_move_m, to_shares
 from twin.control.beam_action import beam_layout
 from twin.settings import TwinSettings
 
@@ -27,6 +27,7 @@ class ActionCritics(nn.Module):
     def __init__(self, inputs: int, learner: LearnerSettings, copies: int, generator: torch.Generator) -> None:
         super().__init__()
         self.of_action = ACTION_FEATURES + Layout("load", "noise") if learner.precoding else ACTION_FEATURES
+        self.of_action += Layout(*MARGINS * learner.margins)
         inputs += self.of_action.size + PLACE_FEATURES.size
         self.network = CarNetwork(inputs, learner.width, 2, 1, generator, copies)
 
@@ -41,6 +42,10 @@ class ActionCritics(nn.Module):
             "surface_share": 2 * torch.where(state.reflect_side, beta, 1 - beta) - 1,
             "single_user": parts["single_user"][:, None],
             "move_length": length(parts["move"])[:, None],
+            **{
+                name: nn.functional.pad(parts.get(name, 0 * parts["logits"]), (0, settings.vehicles.eavesdroppers))
+                for name in MARGINS
+            },
             "load": parts.get("loads", torch.zeros_like(beta)),
             **{name: parts[name][:, None] if name in parts else torch.zeros_like(beta) for name in ("level", "noise")},
         }

@@ -98,11 +98,18 @@ class PaperHcSac(Sac):
 
     def stored_reward(self, step: Step, settings: TwinSettings) -> Tensor:
         scores, limits = step.scores, settings.limits
-        overspent_j = step.truth.energy_used_j + step.energy_j - (step.truth.slot + 1) * settings.slot_energy_limit_j
+        overspent_j = (
+            step.truth.energy_used_j
+            + step.energy_j
+            - (step.index + 1) * settings.slot_energy_limit_j / settings.episode.frames
+        )
         excess = [
             scores.mean(scores.delay_slots) - limits.delay_slots,
             scores.mean(scores.outage) - limits.sop,
             overspent_j,
+            scores.mean(step.leaked_packets) / settings.service.arrival_rate - limits.leaked_share
+            if limits.leaked_share < 1
+            else 0 * overspent_j,
         ]
         self._violations = torch.stack(excess, dim=-1).clamp(min=0)  # Eqs. 52-55.
         return step.reward - self._violations @ self.policy.multipliers  # Eq. 56.

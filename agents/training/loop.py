@@ -9,7 +9,7 @@ import torch
 
 from agents.policy import PolicyController
 from agents.training.learner import Learner
-from agents.training.multipliers import relative_errors
+from agents.training.multipliers import LIMITS, relative_errors
 from agents.training.stateful import State, Stateful
 from bridge.episodes import episode_range
 from startwin_core.errors import StartwinError
@@ -45,8 +45,8 @@ class Training(Stateful):
 
     def __init__(self, agent: Learner, twins: Sequence[Twin], validation_twins: Sequence[Twin], seed: int) -> None:
         self.agent, self._twins, self._validation_twins, self._seed = agent, twins, validation_twins, seed
-        self.budget = agent.learner.episode_budget(twins[0].traffic.lockstep)
-        self._recent_errors, self._recent_reviews = np.zeros(3), 0
+        self.budget = agent.learner.episode_budget(twins[0].traffic.lockstep, twins[0].settings.episode.frames)
+        self._recent_errors, self._recent_reviews = np.zeros(len(LIMITS)), 0
         self.episodes = self._slots = self._updates = self._turn = self._validations = 0
         self._best = -math.inf
 
@@ -90,7 +90,7 @@ class Training(Stateful):
             tally.add(step)
             seen, self._slots = next_seen, self._slots + len(episodes)
             if learning and (seen is None or not agent.on_policy):
-                self._catch_up(settings.episode.slots)
+                self._catch_up(settings.episode.all_frames)
         self._require_finite()
         return tally.metrics()
 
@@ -116,11 +116,11 @@ class Training(Stateful):
         results = [evaluate(twin, PolicyController(twin.scene, self.agent.policy), episodes) for twin in twins]
         errors = [relative_errors(result, twin.settings) for result, twin in zip(results, twins, strict=True)]
         worst = np.maximum(np.mean(errors, axis=0), self._recent_errors / self._recent_reviews)
-        self._recent_errors, self._recent_reviews = np.zeros(3), 0
+        self._recent_errors, self._recent_reviews = np.zeros(len(LIMITS)), 0
         metrics = join(results)
         return metrics, float(metrics["reward"].mean() - learner.max_multiplier * worst.clip(min=0).sum())
 
     def _diagnostics(self) -> dict[str, float]:
-        names = [f"multiplier_{name}" for name in self._twins[0].settings.episode_limits]
-        multipliers = dict(zip(names, self.agent.policy.multipliers.tolist(), strict=True))
-        return self.agent.take_diagnostics() | multipliers
+        values = dict(zip(LIMITS, self.agent.policy.multipliers.tolist(), strict=True))
+        limits = self._twins[0].settings.episode_limits
+        return self.agent.take_diagnostics() | {f"multiplier_{name}": values[name] for name in limits}

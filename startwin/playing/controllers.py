@@ -25,6 +25,8 @@ from twin.scene import Scene
 
 TUNING_SHARE = 3 / 8
 """Of the calibration episodes. Constants are compared on the same ones, which takes fewer than to measure a limit."""
+TUNING_FRAMES = 5
+"""Of each slot. Tuning needs many places more than it needs many frames at each."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,10 @@ class NamedController:
         def validation(purpose: str, episodes: int) -> tuple[Twin, list[Episode]]:
             if not quiet:
                 tell(f"{purpose} on validation episodes")
-            return world.validation_twin(config.seed, episodes), episode_range("validation", config.seed, 0, episodes)
+            traffic = world.validation_twin(config.seed, episodes).traffic
+            return Twin(scene.with_frames(TUNING_FRAMES), traffic), episode_range(
+                "validation", config.seed, 0, episodes
+            )
 
         if classical and classical.tuned:
             inner.tune(*validation(f"Tuning {self.name}", math.ceil(count * TUNING_SHARE)))
@@ -83,8 +88,8 @@ class NamedController:
             return inner
         refined = resolve_name(classical.optimiser if classical else REFINED)(inner, steps, config.optimiser)
         if refined.needs_tuning:
-            refined.tune(*validation("Tuning the artificial noise", math.ceil(count * TUNING_SHARE / 2)))
-        if config.optimiser.max_price:
+            refined.tune(*validation("Tuning the noise and the margins", math.ceil(count * TUNING_SHARE / 2)))
+        if refined.needs_prices:
             refined.calibrate(*validation("Pricing the limits", count))
         return refined
 
@@ -106,7 +111,8 @@ def idle_in_play(keys: Collection[str], config: Config, scheme: str, refine: int
         "optimiser.*": ("--refine, or the controller lyapunov or alternating", optimised or refine > 0),
         "optimiser.steps": ("the controller lyapunov or alternating; --refine counts its own steps", optimised),
     }
-    blind = config.radio.has_array and not config.radio.knowledge.sees_eavesdroppers and scheme not in SCHEMES
+    radio = config.radio
+    blind = (radio.chooses_rates or (radio.has_array and not radio.knowledge.is_complete)) and scheme not in SCHEMES
     if (scheme in CLASSICAL and CLASSICAL[scheme].tuned) or (blind and (optimised or refine)):
         keys = set(keys) - {"optimiser.calibration_episodes"}
     return {key: need for patterns, (need, met) in needs.items() if not met for key in matching(keys, patterns)}
@@ -115,12 +121,12 @@ def idle_in_play(keys: Collection[str], config: Config, scheme: str, refine: int
 def _require_same_size(trained: Config, config: Config) -> None:
     def sizes(each: Config) -> tuple:
         loads = each.vehicles.seats * each.radio.has_array
-        return each.vehicles.users, each.surface.elements, each.radio.power_control, loads
+        return each.vehicles.users, each.surface.elements, each.radio.power_control, each.radio.rates, loads
 
     if SCHEMES[trained.agent].fixed_size and sizes(trained) != sizes(config):
         raise InputError(
             f"{trained.agent} serves only the {trained.vehicles.users} users, {trained.surface.elements} elements and "
-            "power control of its training. It needs an array if it had one, and then as many eavesdroppers."
+            "power control and rates of its training. It needs an array if it had one, and then as many eavesdroppers."
         )
 
 

@@ -13,7 +13,7 @@ from agents.training.loop import Training
 from startwin.config.compose import Config
 from startwin.runs import CHECKPOINT_FILE, POLICY_FILE, RUN_FILE, SITE_FOLDER
 from startwin.runs.checkpoints import save_state, stored_state
-from startwin.runs.migrations import checkpoint_from_format_1, config_from_format_1
+from startwin.runs.migrations import checkpoint_from_format_1, config_from_format_1, policy_from_format_1
 from startwin_core.errors import InputError
 from startwin_core.storage import DamagedError, atomic_path, read_record, remove_drafts, require_unused, write_record
 from sumo_networks.site import BUILT_IN, SCENARIO_FILE, load_site
@@ -103,7 +103,7 @@ class Run:
             # Format 1 has no checksum, but no layer's weights are ever all zero.
             if state.format == 1 and not all(values.any() for name, values in state.items() if name.endswith("weight")):
                 raise DamagedError(path, "a layer is blank")
-            policy.load_state_dict(state)
+            policy.load_state_dict(policy_from_format_1(state) if state.format == 1 else state)
         return policy
 
     def save_checkpoint(self, training: Training) -> None:

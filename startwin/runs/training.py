@@ -23,6 +23,7 @@ from startwin_core.errors import InputError
 from startwin_core.storage import claim, require_unused
 from startwin_core.trees import flatten
 from sumo_networks.site import load_site
+from twin.environment import Twin
 from twin.service.metrics import Metrics, estimate
 
 VARIED_SCENARIOS = 8
@@ -82,8 +83,11 @@ def _set_up(config: Config, traffic: str, device: str, quiet: bool, stack: ExitS
     if traffic == "live":
         twins = [world.twin("live") for world in worlds]
     else:
-        traces = math.ceil(min(learner.traffic_episodes, learner.episode_budget(lockstep=False)) / len(worlds))
+        traces = math.ceil(
+            min(learner.traffic_episodes, learner.episode_budget(False, config.episode.frames)) / len(worlds)
+        )
         twins = [world.pooled_twin("training", config.seed, traces, quiet) for world in worlds]
+    twins = [Twin(twin.scene.with_frames(learner.frames), twin.traffic) for twin in twins]
     each, scene = math.ceil(learner.validation_episodes / len(worlds)), worlds[0].scene
     validation_twins = [world.validation_twin(config.seed, each, quiet) for world in worlds]
     setup = Setup(learner, [twin.settings for twin in twins], config.seed, scene.device, scene.reward)
@@ -138,4 +142,6 @@ def _note(row: dict[str, Any]) -> str | None:
     if "validation" not in row:
         return None
     means = {name: math.nan if value is None else value for name, value in row["validation"].items()}
-    return f"secure delivery {means['secure_delivery']:.3f}, reward {means['reward']:.2f}, SOP {means['sop']:.2f}"
+    leaks = "multiplier_leaked_share" in row["learner"]
+    cost = f"leaked {means['leaked_share']:.3f}" if leaks else f"SOP {means['sop']:.2f}"
+    return f"secure delivery {means['secure_delivery']:.3f}, reward {means['reward']:.2f}, {cost}"

@@ -39,11 +39,13 @@ ACTIVE_ARRAY = {
     "uav.jitter_deg": 2,
     "radio": {"bs_antennas": 40, "colluding": True, "eavesdropper_knowledge": "position", "access": "noma"},
 }
+FRAMES = {"preset": "v2x", "episode.frames": 3, "surface.elements": 16}
 
 
 def wandering(episode):
     xy_m = 250 + episode.rng("traffic").normal(0, 15, (30, 12, 2)).cumsum(axis=0)
-    return Cars(np.tile([car_number(str(car)) for car in range(12)], (30, 1)), xy_m.astype(np.float32))
+    velocity_mps = np.gradient(xy_m, axis=0).astype(np.float32)
+    return Cars(np.tile([car_number(str(car)) for car in range(12)], (30, 1)), xy_m.astype(np.float32), velocity_mps)
 
 
 def twin_on(device, config):
@@ -51,7 +53,7 @@ def twin_on(device, config):
 
 
 @pytest.mark.parametrize(
-    "changes", [{}, {"preset": "paper", "surface.mode": "time-switching"}, REALISTIC, ARRAY, ACTIVE_ARRAY]
+    "changes", [{}, {"preset": "paper", "surface.mode": "time-switching"}, REALISTIC, ARRAY, ACTIVE_ARRAY, FRAMES]
 )
 def test_the_gpu_plays_the_cpus_episodes(changes):
     config, episodes = config_of(changes), episode_range("test", 0, 0, 32)
@@ -84,7 +86,7 @@ def weights(training):
     ("agent", "changes"),
     [
         *((agent, {}) for agent in ("hcsac", "sac", "ppo", "ddpg", "hcsac-paper", "hcsac-flat", "hcsac-fixed-path")),
-        *(("hcsac", changes) for changes in (REALISTIC, ARRAY, ACTIVE_ARRAY, ARRAY | {"preset": "paper"})),
+        *(("hcsac", changes) for changes in (REALISTIC, ARRAY, ACTIVE_ARRAY, FRAMES, ARRAY | {"preset": "paper"})),
         ("sac", ARRAY),
         ("hcsac", {"surface.mode": "time-switching"}),
         ("hcsac-no-surface", {"surface.mode": "mode-switching"}),

@@ -71,7 +71,7 @@ def test_tuning_improves_zero_forcing_and_finds_the_noise_for_unknown_eavesdropp
         refined = Refined(FlyingBeams(twin.scene), 1, OPTIMISER)
         refined.tune(twin, episode_range("validation", 0, 0, 32))
     assert refined.needs_tuning
-    assert min(controller.constants.noise_share, refined.noise_share) > 0
+    assert min(controller.constants.noise_share, refined.guards.noise_share) > 0
 
 
 @pytest.mark.parametrize("antennas", [1, 8])
