@@ -26,7 +26,7 @@ ControllerName = Annotated[
         help="A run's folder; a name such as beams, lyapunov or hcsac-untrained; or FILE.py:Class.",
     ),
 ]
-Preset = Annotated[str | None, Option(metavar="NAME", help="urban (the default), paper or 3gpp.")]
+Preset = Annotated[str | None, Option(metavar="NAME", help="urban (the default), paper, 3gpp or v2x.")]
 ConfigFile = Annotated[
     Path | None, Option("--config", metavar="FILE.toml", help="Settings, as in docs/configuration.md.")
 ]

@@ -91,7 +91,9 @@ class EpisodeBatch:
 
     def _live(self, world: World) -> Traffic:
         more = [
-            TrafficSources(world.scene.site, self._settings.vehicles, self._settings.episode)
+            TrafficSources(
+                world.scene.site, self._settings.vehicles, self._settings.episode, None, self._settings.channel.doppler
+            )
             for _ in range(self._count - 1)
         ]
         return ParallelLiveTraffic(
@@ -130,9 +132,15 @@ class EpisodeBatch:
         if self._renderer:
             self._renderer.add(step)
         scores = step.scores
-        results = torch.stack([step.reward, scores.mean(scores.delay_slots), scores.mean(scores.outage), step.energy_j])
-        rewards, *costs = results.numpy(force=True).astype(float)
-        info = {"costs": dict(zip(("delay_slots", "sop", "energy_j"), costs, strict=True))}
+        costs = {
+            "delay_slots": scores.mean(scores.delay_slots),
+            "sop": scores.mean(scores.outage),
+            "energy_j": step.energy_j,
+        }
+        if self._settings.limits.leaked_share < 1:
+            costs["leaked_share"] = scores.mean(step.leaked_packets) / self._settings.service.arrival_rate
+        rewards, *values = torch.stack([step.reward, *costs.values()]).numpy(force=True).astype(float)
+        info = {"costs": dict(zip(costs, values, strict=True))}
         self._seen = None  # If SUMO fails, only a reset can follow.
         self._seen = self._twin.advance()
         if self._seen is None:
@@ -167,4 +175,4 @@ class _EmptyRoads:
     lockstep = False
 
     def play(self, episodes: Sequence[Episode]) -> Iterator[Cars]:
-        yield Cars(np.zeros((len(episodes), 1, 1), np.int64), np.zeros((len(episodes), 1, 1, 2), np.float32))
+        yield Cars(np.zeros((len(episodes), 1, 1), np.int64), *np.zeros((2, len(episodes), 1, 1, 2), np.float32))

@@ -22,7 +22,8 @@ class FrameRenderer:
         self._views: list[View] = [opening_view(self._scene)] * len(observation.queue)
 
     def add(self, step: Step) -> None:
-        self._views = self._viewer(step)
+        self._viewer.add(step)
+        self._views = []
 
     def frames(self) -> list[NDArray[np.uint8]]:
-        return [self._paint(view) for view in self._views]
+        return [self._paint(view) for view in self._views or self._viewer.views()]

@@ -74,7 +74,7 @@ def play_test(
     """Play the first test episodes of the configuration's seed."""
     twin, timing = world.twin(traffic), Timing()
     controller = named.make(world, config, quiet)
-    with progress(f"Evaluating {named.label}", episodes * config.episode.slots, quiet) as advance:
+    with progress(f"Evaluating {named.label}", episodes * config.episode.all_frames, quiet) as advance:
 
         def on_step(step: Step) -> None:
             advance(len(step.energy_j))

@@ -23,6 +23,7 @@ class Playback:
     result: Result
     views: list[View]
     last_step: Step
+    """Of the last slot's frames, the last that had packets to send."""
 
 
 def in_window(sumo: Sumo, world: World, title: str, pace_s: float) -> Callable[[View], None]:
@@ -54,9 +55,14 @@ def watch(
     try:
         with progress(f"Running {named.label}", slots or config.episode.slots) as advance:
             for step in steps:
-                views += viewer(step)
+                viewer.add(step)
                 for watcher in watchers:
                     watcher(step)
+                if not step.truth.frame or step.truth.queue.any():
+                    mapped = step
+                if not step.ends_slot:
+                    continue
+                views += viewer.views()
                 show(views[-1])
                 advance()
                 if len(views) == slots:
@@ -69,4 +75,4 @@ def watch(
     result = Result(
         named.label, played, world.scene.site.info.name, twin.traffic.lockstep, viewer.tally.metrics(), timing
     )
-    return Playback(result, views, step)
+    return Playback(result, views, mapped)

@@ -9,7 +9,7 @@ from plotly.subplots import make_subplots
 from bridge.gui.view import COLOURS
 from startwin.playing.evaluation import Result
 from startwin.runs.folder import Run
-from startwin.text.tables import METRICS
+from startwin.text.tables import METRICS, label_of, summary
 
 OURS, OTHERS, LIMIT = COLOURS["reflected"], "#A9B1BC", COLOURS["outage"]
 
@@ -38,18 +38,25 @@ def _add_curves(figure: go.Figure, run: Run, metric: str, column: int) -> None:
     for key, rows, name, style in kinds:
         x, y = [row["episodes"] for row in rows], [row[key].get(metric) for row in rows]
         figure.add_scatter(x=x, y=y, name=name, legendgroup=name, showlegend=column == 1, row=1, col=column, **style)
-    figure.update_yaxes(title_text=METRICS[metric].label, row=1, col=column)
+    figure.update_yaxes(title_text=label_of(metric, run.config), row=1, col=column)
 
 
 def learning_chart(run: Run) -> go.Figure:
     figure = make_subplots(1, 3, horizontal_spacing=0.08)
-    for column, metric in enumerate(("secure_delivery", "reward", "secrecy_mbps"), start=1):
+    for column, metric in enumerate(summary(("secure_delivery", "reward", "secrecy_mbps"), run.config), start=1):
         _add_curves(figure, run, metric, column)
     return styled(figure.update_xaxes(title_text="Training (episodes)"), 320)
 
 
 def limits_chart(run: Run) -> go.Figure:
-    figure = make_subplots(2, 3, horizontal_spacing=0.08, vertical_spacing=0.08, shared_xaxes=True, row_heights=[3, 2])
+    figure = make_subplots(
+        2,
+        len(run.config.episode_limits),
+        horizontal_spacing=0.08,
+        vertical_spacing=0.08,
+        shared_xaxes=True,
+        row_heights=[3, 2],
+    )
     episodes = [row["episodes"] for row in run.history]
     for column, (metric, limit) in enumerate(run.config.episode_limits.items(), start=1):
         _add_curves(figure, run, metric, column)
@@ -66,7 +73,8 @@ def limits_chart(run: Run) -> go.Figure:
 
 
 def comparison_chart(compared: Sequence[Result]) -> go.Figure:
-    metrics = ("secure_delivery", "reward", "secrecy_mbps", "delay_slots", "sop")
+    config = compared[0].config
+    metrics = summary(("secure_delivery", "reward", "secrecy_mbps", "delay_slots", "sop"), config)
     figure = make_subplots(1, len(metrics), shared_yaxes=True, horizontal_spacing=0.03)
     for column, metric in enumerate(metrics, start=1):
         figure.add_bar(
@@ -80,5 +88,5 @@ def comparison_chart(compared: Sequence[Result]) -> go.Figure:
             row=1,
             col=column,
         )
-        figure.update_xaxes(title_text=METRICS[metric].label, row=1, col=column)
+        figure.update_xaxes(title_text=label_of(metric, config), row=1, col=column)
     return styled(figure.update_yaxes(autorange="reversed", ticks="", automargin=True), 110 + 42 * len(compared))

@@ -19,7 +19,7 @@ from startwin.report.charts import comparison_chart, learning_chart, limits_char
 from startwin.report.pages import PAGE_FILE, png_address, write_page
 from startwin.report.replay import replay_chart
 from startwin.runs.folder import Run
-from startwin.text.tables import MAIN_METRICS, describe, limits_verdict, plus_minus
+from startwin.text.tables import MAIN_METRICS, describe, label_of, limits_verdict, plus_minus, summary
 from startwin_core.trees import flatten
 from sumo_networks.site import load_site
 from twin.scene import Scene
@@ -58,6 +58,7 @@ def write_run_page(run: Run, scene: Scene, compared: Sequence[Result], playback:
         save_coverage(scene, playback.last_step, playback.views[-1], run.config.agent, Path(scratch) / "maps.png")
         maps = png_address((Path(scratch) / "maps.png").read_bytes())
     settings = flatten(config.model_dump(mode="json", exclude={"site", "more_sites"}))
+    shown = summary(MAIN_METRICS, config)
     return write_page(
         page.with_stem(f"{page.stem}-{tag}") if changes else page,
         "run.html",
@@ -67,11 +68,11 @@ def write_run_page(run: Run, scene: Scene, compared: Sequence[Result], playback:
         attribution=" ".join(sorted({trained_on.attribution, scene.site.info.attribution})),
         changes=[f"{key} = {value}" for key, value in changes.items()],
         scope=describe(compared[0]),
-        header=["Controller", *(metric.label for metric in MAIN_METRICS.values()), "Limits broken"],
+        header=["Controller", *(label_of(name, config) for name in shown), "Limits broken"],
         rows=[
             [
                 labelled(result.label),
-                *(plus_minus(result[name], metric.digits) for name, metric in MAIN_METRICS.items()),
+                *(plus_minus(result[name], metric.digits) for name, metric in shown.items()),
                 limits_verdict(result),
             ]
             for result in compared

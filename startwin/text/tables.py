@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from startwin.playing.evaluation import Result
     from startwin.runs.folder import Run
     from twin.service.metrics import Estimate
+    from twin.settings import TwinSettings
 
 
 class Metric(NamedTuple):
@@ -31,6 +32,12 @@ DELIVERY_METRICS = {
     "worst_user_delivery": Metric("Worst user's delivery", "share", 3),
     "secure_goodput_mbps": Metric("Secure goodput", "Mbit/s", 3),
 }
+MILLISECOND_METRICS = {
+    "delay_ms": Metric("Delay", "ms", 2),
+    "delay_p50_ms": Metric("Packet delay, median", "ms", 1),
+    "delay_p95_ms": Metric("Packet delay, 95%", "ms", 1),
+    "delay_p99_ms": Metric("Packet delay, 99%", "ms", 1),
+}
 METRICS = DELIVERY_METRICS | {
     "secrecy_mbps": Metric("Secrecy capacity", "Mbit/s", 3),
     "delay_slots": Metric("Delay", "slots", 2),
@@ -47,11 +54,26 @@ METRICS = DELIVERY_METRICS | {
     "secrecy_kbit_per_j": Metric("Secrecy capacity per energy", "kbit/J", 1),
     "surface_share": Metric("Power by the surface", "share", 3),
     "speed_mps": Metric("Cars' speed", "m/s", 1),
+    **MILLISECOND_METRICS,
 }
-MAIN_METRICS = {
-    name: METRICS[name]
-    for name in ("secure_delivery", "secrecy_mbps", "delay_slots", "sop", "ssr", "energy_j", "reward")
+MAIN_METRICS = ("secure_delivery", "secrecy_mbps", "delay_slots", "sop", "ssr", "energy_j", "reward")
+IN_FRAMES = {
+    "delay_slots": "delay_ms",
+    "secrecy_mbps": "leaked_share",
+    "sop": "delay_p99_ms",
+    "ssr": "worst_user_delivery",
 }
+"""Where frames are short, most find no packet to send. So summaries show the packets' fates instead of rates."""
+
+
+def summary(names: Sequence[str], settings: "TwinSettings") -> dict[str, Metric]:
+    """Those metrics, or their counterparts in frames."""
+    shown = (IN_FRAMES.get(name, name) for name in names) if settings.has_short_frames else names
+    return {name: METRICS[name] for name in shown}
+
+
+def label_of(name: str, settings: "TwinSettings") -> str:
+    return METRICS[name].label.replace("slot", "frame") if settings.has_short_frames else METRICS[name].label
 
 
 def plus_minus(value: "Estimate", digits: int) -> str:
@@ -73,8 +95,9 @@ def describe(result: "Result") -> str:
 def print_result(result: "Result") -> None:
     """A row for each metric, with its 95% interval over episodes."""
     table = _table_about(result, "", [result.label])
-    for name, metric in METRICS.items():
-        table.add_row(metric.label, plus_minus(result[name], metric.digits))
+    unit = "_ms" if result.config.has_short_frames else "_slots"
+    for name in (name.replace("_slots", unit) for name in METRICS if name not in MILLISECOND_METRICS):
+        table.add_row(label_of(name, result.config), plus_minus(result[name], METRICS[name].digits))
     table.add_row("Seats active", f"{result['active_share'].mean:.0%}")
     table.add_row("Limits broken", limits_verdict(result))
     results.print(table)
@@ -82,12 +105,13 @@ def print_result(result: "Result") -> None:
 
 def print_comparison(compared: Sequence["Result"]) -> None:
     """A row for each controller. Differences from the first are paired by episode, so their intervals are tighter."""
-    header = [METRICS["secure_delivery"].title, "Difference", METRICS["sop"].title, "Breaks"]
+    other = "leaked_share" if compared[0].config.has_short_frames else "sop"
+    header = [METRICS["secure_delivery"].title, "Difference", METRICS[other].title, "Breaks"]
     table = _table_about(compared[0], "Controller", header)
     for result in compared:
         less = "" if result is compared[0] else plus_minus(result.less(compared[0], "secure_delivery"), 3)
-        delivery, sop = (plus_minus(result[name], 3) for name in ("secure_delivery", "sop"))
-        table.add_row(result.label, delivery, less, sop, limits_verdict(result))
+        delivery, beside = (plus_minus(result[name], 3) for name in ("secure_delivery", other))
+        table.add_row(result.label, delivery, less, beside, limits_verdict(result))
     results.print(table)
 
 
@@ -104,14 +128,14 @@ def print_training(run: "Run") -> None:
     means = run.best["validation"]
     print(f"Kept the policy after {run.best['episodes']} episodes. On the validation episodes:")
     limits = {} if run.config.vary else run.config.episode_limits
-    for name, metric in MAIN_METRICS.items():
+    for name, metric in summary((*MAIN_METRICS, *limits.keys() - MAIN_METRICS), run.config).items():
         if means.get(name) is not None:
             verdict = (
                 f"  limit {limits[name]:g}: {'kept' if means[name] <= limits[name] else 'NOT MET'}"
                 if name in limits
                 else ""
             )
-            print(f"  {metric.label:<26}{means[name]:>9.{metric.digits}f}{verdict}")
+            print(f"  {label_of(name, run.config):<30}{means[name]:>9.{metric.digits}f}{verdict}")
     if any((means[name] or 0) > limit for name, limit in limits.items()):
         print("A limit was not met: it is out of reach here, or the training was too short.")
     print(f"Next: startwin eval {run.folder}")
