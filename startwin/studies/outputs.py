@@ -9,11 +9,11 @@ from startwin.report.pages import PAGE_FILE, png_address, write_page
 from startwin.studies.analysis import Results
 from startwin.studies.figures import save_study_figure
 from startwin.studies.plan import Row
-from startwin.studies.schema import FigureSpec, Study, TableSpec
+from startwin.studies.schema import COLUMNS, PANELS, FigureSpec, Study, TableSpec
 from startwin.studies.sheets import Sheet, differences_sheet, means_sheet
 from startwin.studies.store import Store
 from startwin.text.cells import as_text
-from startwin.text.tables import DELIVERY_METRICS, METRICS
+from startwin.text.tables import DELIVERY_METRICS, METRICS, MILLISECOND_METRICS
 from startwin_core.storage import atomic_path
 from twin.service.metrics import estimate
 
@@ -80,7 +80,9 @@ def _training_budget(loaded: list[Results]) -> str:
 
 def _default_tables(study: Study) -> list[TableSpec]:
     return [
-        TableSpec(name=f"means-{item.name}", title=f"Means: {item.name}", variation=item.name)
+        TableSpec(
+            name=f"means-{item.name}", title=f"Means: {item.name}", variation=item.name, metrics=study.summary(COLUMNS)
+        )
         for item in study.all_variations
     ]
 
@@ -90,12 +92,16 @@ def _default_figures(study: Study, results: Results, variation: str) -> list[Fig
     learning = [FigureSpec(name=f"learning-{variation}", kind="learning", variation=variation)] * any(
         results.histories.values()
     )
-    return learning + [FigureSpec(name=f"{name}-{variation}", sweep=name, variation=variation) for name in swept]
+    return learning + [
+        FigureSpec(name=f"{name}-{variation}", sweep=name, variation=variation, metrics=study.summary(PANELS))
+        for name in swept
+    ]
 
 
 def _write_csv(rows: list[Row], store: Store) -> None:
     labels = ("site", "variation", "scheme", "seed", "sweep", "value")
-    columns = sorted(METRICS, key=lambda name: name in DELIVERY_METRICS)  # Scripts may count on the others' places.
+    # Scripts may count on the first release's columns coming first.
+    columns = sorted(METRICS, key=lambda name: name in DELIVERY_METRICS | MILLISECOND_METRICS)
     with atomic_path(store.output("results.csv")) as draft, draft.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow([*labels, "episodes", *columns])

@@ -7,14 +7,14 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from startwin.config.compose import beside, read_toml
-from startwin.text.tables import METRICS
+from startwin.config.compose import beside, compose, read_toml
+from startwin.text.tables import METRICS, summary
 from startwin_core.schema import Schema
-from startwin_core.trees import flatten
+from startwin_core.trees import flatten, nest
 from sumo_networks.site import BUILT_IN
 
 REFERENCE, BASE = "reference", "base"
-SHIPPED = {name: Path(__file__).parent.parent / "data" / f"{name}.toml" for name in ("paper", "realism")}
+SHIPPED = {name: Path(__file__).parent.parent / "data" / f"{name}.toml" for name in ("paper", "realism", "latency")}
 HEADLINE = ("secrecy_mbps", "delay_slots", "sop", "ssr")
 """The paper's four metrics, in the order of `published`."""
 COLUMNS = ("secure_delivery", *HEADLINE, "energy_j", "reward")
@@ -141,6 +141,15 @@ class Study(Schema):
     @property
     def all_variations(self) -> tuple[Variation, ...]:
         return Variation(name=BASE), *self.variations
+
+    def summary(self, metrics: tuple[str, ...]) -> tuple[str, ...]:
+        """Those, or their counterparts where the study's frames are short."""
+        clock = {
+            key: value
+            for key, value in flatten(self.set).items()
+            if key in ("episode.frames", "episode.slot_s", "radio.frame_ms")
+        }
+        return tuple(summary(metrics, compose(nest(clock | {"preset": self.preset}))))
 
     def sweep(self, name: str) -> Sweep:
         return next(sweep for sweep in self.sweeps if sweep.name == name)

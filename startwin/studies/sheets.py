@@ -71,8 +71,9 @@ def means_sheet(spec: TableSpec, results: Results, title: str) -> Sheet:
 
 def differences_sheet(results: Results, title: str) -> Sheet:
     first, *others = results.schemes(())
+    columns = results.study.summary(COLUMNS)
     rows = [
-        [labelled(scheme), *_cells(results, scheme, COLUMNS, AT_REFERENCE, (first, AT_REFERENCE))] for scheme in others
+        [labelled(scheme), *_cells(results, scheme, columns, AT_REFERENCE, (first, AT_REFERENCE))] for scheme in others
     ]
     note = f"Each scheme less {first}, paired on the same episodes."
-    return Sheet(title, note, ["Scheme", *(METRICS[name].label for name in COLUMNS)], rows)
+    return Sheet(title, note, ["Scheme", *(METRICS[name].label for name in columns)], rows)
