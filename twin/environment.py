@@ -14,7 +14,8 @@ from bridge.traffic.cars import Cars, Traffic
 from bridge.traffic.seating import Seating
 from startwin_core.tensors import tensor_record
 from twin.channel.slot_channels import Motion
-from twin.control.action import Action, checked, make_feasible
+from twin.control.action import Action
+from twin.control.feasibility import checked, make_feasible
 from twin.control.observation import Observation
 from twin.control.sensing import Sensing
 from twin.control.transmission import transmit

@@ -12,8 +12,9 @@ from agents.classical.flight_plan import FlightPlan
 from agents.optimiser.tuning import EAVESDROPPER_MARGINS_DB, NOISE_SHARES, USER_MARGINS_DB, tuned
 from bridge.episodes import Episode
 from startwin_core.tensors import constant
-from twin.control.action import MAX_LOAD, Action
+from twin.control.action import Action
 from twin.control.controller import Controller, evaluate
+from twin.control.feasibility import MAX_LOAD
 from twin.control.observation import Observation
 from twin.environment import Twin
 from twin.radio.coding import MARGINS_DB

@@ -11,8 +11,9 @@ from agents.optimiser.objective import Objective
 from agents.optimiser.smoothing import smooth_indicator
 from startwin_core.layout import Layout
 from startwin_core.tensors import map_tensors
-from twin.control.action import MAX_LOAD, POWER_RANGE_DB, Action
+from twin.control.action import POWER_RANGE_DB, Action
 from twin.control.beam_action import joined, picked
+from twin.control.feasibility import MAX_LOAD
 from twin.radio.precoder import default_loads
 from twin.radio.slot import receive
 from twin.settings import TwinSettings

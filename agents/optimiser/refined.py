@@ -20,9 +20,10 @@ from agents.settings import OptimiserSettings
 from agents.training.multipliers import LIMITS, relative_errors
 from bridge.episodes import Episode
 from startwin_core.tensors import constant, map_tensors
-from twin.control.action import Action, checked, make_feasible, of_precoder
+from twin.control.action import Action
 from twin.control.beam_action import joined, picked
 from twin.control.controller import Controller, evaluate
+from twin.control.feasibility import checked, make_feasible, of_precoder
 from twin.control.observation import Observation
 from twin.environment import Twin
 from twin.radio.coding import MARGINS_DB

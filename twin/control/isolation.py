@@ -13,8 +13,9 @@ from bridge.traffic.cars import Cars
 from startwin_core.errors import InputError
 from startwin_core.tensors import map_tensors
 from twin.channel.propagation import ChannelLaw, Propagation, Rays
-from twin.control.action import Action, checked
+from twin.control.action import Action
 from twin.control.controller import Controller
+from twin.control.feasibility import checked
 from twin.control.observation import Observation
 from twin.environment import Step
 from twin.scene import Scene

@@ -8,10 +8,10 @@ from torch import Tensor
 
 from startwin_core.tensors import map_tensors, squared_magnitude, tensor_record
 from twin.channel.fading import Links, by_antenna
-from twin.radio.active import nominal_gain
 from twin.radio.link import cascade
 from twin.radio.precoder import feed_beam
 from twin.radio.state import SlotState, Unseen
+from twin.radio.surface import nominal_gain
 from twin.settings import TwinSettings
 
 

@@ -8,10 +8,9 @@ from torch import Tensor
 
 from startwin_core.tensors import squared_magnitude, tensor_record
 from twin.channel.fading import Paths, array_response, rician_amplitudes
-from twin.radio.active import nominal_gain
 from twin.radio.precoder import EAVESDROPPER_LOAD, away_from
 from twin.radio.state import SlotState
-from twin.radio.surface import on_reflect_side
+from twin.radio.surface import nominal_gain, on_reflect_side
 from twin.settings import TwinSettings
 
 

@@ -11,13 +11,12 @@ from torch import Tensor
 
 from startwin_core.tensors import constant, phasor, squared_magnitude
 from twin.channel.fading import Links
-from twin.radio.active import nominal_gain, power_gain
 from twin.radio.coding import Coding, built_in_margins_db
 from twin.radio.link import combine, listeners, own_side, via_surface
 from twin.radio.precoder import Precoder, Streams, design
 from twin.radio.rates import ReceivedPowers
 from twin.radio.state import SlotState, Unseen
-from twin.radio.surface import applied_phases, side_amplitudes
+from twin.radio.surface import applied_phases, nominal_gain, power_gain, side_amplitudes
 from twin.settings import TwinSettings
 
 FEW_ANTENNAS, SOME_ANTENNAS = 8, 32

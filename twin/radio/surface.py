@@ -1,4 +1,4 @@
-"""The STAR-RIS: its two sides and its coefficients (eqs. 6-8 and 17-21).
+"""The STAR-RIS: its two sides, its coefficients and its gain (eqs. 6-8 and 17-21).
 
 An axis of sides holds reflection first, then transmission.
 """
@@ -10,7 +10,7 @@ from torch import Tensor
 
 from startwin_core.tensors import constant, phasor
 from twin.channel.fading import Paths, heading
-from twin.settings import SurfaceSettings
+from twin.settings import SurfaceSettings, TwinSettings
 
 
 def on_reflect_side(paths: Paths, surface: SurfaceSettings) -> Tensor:
@@ -57,3 +57,18 @@ def applied_phases(beta: Tensor, phases: Tensor, surface: SurfaceSettings) -> Te
 def coefficients(beta: Tensor, phases: Tensor, surface: SurfaceSettings) -> Tensor:
     """The diagonals of Theta_r and Theta_t (eqs. 7-8). Shapes: [...] and [..., sides, elements] -> the latter."""
     return side_amplitudes(beta, surface) * phasor(applied_phases(beta, phases, surface))
+
+
+def power_gain(incident: Tensor, settings: TwinSettings) -> Tensor:
+    """An active surface's: the largest that its amplifiers and their power allow.
+
+    `incident` is what the panel would radiate at a gain of 1, its own noise included, over the noise's power.
+    """
+    surface = settings.surface
+    budget = 10 ** ((surface.power_dbm - settings.radio.noise_dbm) / 10)
+    return budget / incident.clamp(min=budget * 10 ** (-surface.gain_db / 10))
+
+
+def nominal_gain(feeder_gain: Tensor, settings: TwinSettings) -> Tensor:
+    """That of a lossless panel which gets all of P_max, with this mean power gain to each element."""
+    return power_gain(settings.surface.elements * (feeder_gain * settings.radio.power_over_noise + 1), settings)
