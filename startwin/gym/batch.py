@@ -23,6 +23,7 @@ from startwin.config.presets import twin_settings
 from startwin.playing.world import World, world_of
 from startwin_core.errors import InputError
 from sumo_networks.site import BUILT_IN
+from twin.channel.doppler import WAVES
 from twin.channel.propagation import ChannelLaw
 from twin.control.action import Action, from_raw, raw_layout
 from twin.control.beam_action import PathStatistics, beam_layout, from_beams
@@ -67,7 +68,8 @@ class EpisodeBatch:
             if given not in known:
                 raise InputError(f"{name} must be {' or '.join(map(repr, known))}, not {given!r}.")
         self._settings = model = twin_settings(preset, settings or {}, site, own_law=bool(channel_law))
-        most = MAX_LIVE if traffic == "live" else MAX_PATHS // (model.vehicles.seats * model.surface.elements)
+        paths = (model.vehicles.seats + model.radio.bs_antennas - 1) * model.surface.elements
+        most = MAX_LIVE if traffic == "live" else max(1, MAX_PATHS // (paths * (WAVES if model.channel.doppler else 1)))
         if not 1 <= count <= most:
             raise InputError(f"This scenario can run 1 to {most} environments side by side, not {count}.")
         if multiprocessing.current_process().daemon:  # A vector's worker. Threads would crowd it, or hang after a fork.
