@@ -28,7 +28,8 @@ class Graphed:
         self._graphs: dict[Any, tuple[torch.cuda.CUDAGraph, list[Tensor], Any]] = {}
 
     def __call__(self, *inputs: Any, settings: TwinSettings) -> Any:
-        if not self._records:
+        # Some of PyTorch's ways to invert a batch of matrices wait for the GPU, which a graph cannot record.
+        if not self._records or settings.radio.has_array:
             return self._function(*inputs, settings)
         given = tensors_in(inputs)
         key = (settings, given[0].shape)
