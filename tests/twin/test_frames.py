@@ -288,3 +288,9 @@ def test_a_sample_of_frames_ends_without_arrivals_and_keeps_their_mean(frames, q
     by_frame = arrivals.unflatten(0, (-1, frames)).mean(dim=(0, 2, 3))
     assert (by_frame == 0).tolist() == [False] * (frames - quiet) + [True] * quiet
     assert by_frame.mean().item() == pytest.approx(0.1, rel=0.02)
+
+
+def test_nothing_leaks_without_eavesdroppers():
+    steps = steps_of(Beams, V2X | {"vehicles.eavesdroppers": 0, "service.arrival_rate": 1})
+    assert sum(step.secret_packets.sum() for step in steps) > 50
+    assert not any(step.service.leak_bps.any() or step.leaked_packets.any() for step in steps)

@@ -17,6 +17,8 @@ from twin.settings import TwinSettings
 ERROR_QUANTILE, LEAK_QUANTILE = (-NormalDist().inv_cdf(chance) for chance in (1e-5, 1e-3))
 MARGINS_DB, EXACT_MARGINS_DB = (2.0, 6.0), (0.01, 0.01)
 """The built-in rule takes a user's SINR as this much lower than expected, and an eavesdropper's as this much higher."""
+ROUNDING = 1 - 1e-5
+"""So that the difference of the two rates covers a faint eavesdropper's, however they are rounded."""
 SPARE_TO_REDUNDANCY = 0.5
 """Of the rate that the data leaves unused. The rest lowers the code rate."""
 
@@ -37,7 +39,7 @@ class Coding:
         """From the user's and the eavesdropper's capacity, [..., 2, users], for a block with `part` of the symbols."""
         if self.symbols is not None:
             dispersion = -(-2 * nats).expm1()
-            spread = (dispersion / (self.symbols * part + 1e-6) + 1e-16).sqrt()
+            spread = (dispersion / (self.symbols * part + 1e-6) + 1e-16).sqrt() * (nats > 0)
             nats = nats.addcmul(spread, constant(((-ERROR_QUANTILE,), (LEAK_QUANTILE,)), nats.device)).relu()
         return nats if self.data_share == 1 else nats * self.data_share
 
@@ -56,7 +58,7 @@ def built_in_margins_db(settings: TwinSettings, device: torch.device) -> Tensor:
 
 def choose_rates(rate_bps: Tensor, leak_bps: Tensor, queue: Tensor, settings: TwinSettings) -> tuple[Tensor, Tensor]:
     """The code rate and the data rate, from the rates that are expected once the margins are taken off."""
-    room_bps = (rate_bps - leak_bps).relu()
+    room_bps = (ROUNDING * rate_bps - leak_bps).relu()
     data_bps = room_bps.minimum(queue * settings.packet_bps)
     code_bps = rate_bps - (1 - SPARE_TO_REDUNDANCY) * (room_bps - data_bps)
     return code_bps * (data_bps > 0), data_bps
