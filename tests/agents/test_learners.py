@@ -198,11 +198,12 @@ def test_bfloat16_layers_agree_with_float32(monkeypatch):
 def test_multipliers_rise_stay_bounded_and_fall_again():
     multipliers = Multipliers(bound=5)
     for _ in range(100):
-        multipliers.update(np.array([0.5, -0.5, 0.05]))
-    assert multipliers.values.tolist() == [5, 0, 5]
+        multipliers.update(np.array([0.5, -0.5, 0.05, 5]))
+    assert multipliers.values.tolist() == [5, 0, 5, 5]
     for _ in range(20):
-        multipliers.update(np.full(3, -0.2))
-    assert multipliers.values.tolist() == [0, 0, 0]
+        multipliers.update(np.full(4, -0.2))
+    assert multipliers.values[:3].tolist() == [0, 0, 0]
+    assert 0 < multipliers.values[3] < 5  # That of the leaks moves in smaller steps.
 
 
 def test_the_papers_multipliers_only_grow():

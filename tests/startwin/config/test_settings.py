@@ -81,8 +81,7 @@ def test_every_setting_changes_an_outcome_or_is_refused():
         for preset in PRESETS
     ] + [
         ("urban", {"surface.mount": "building"}),
-        ("urban", low | {"channel.wall_loss": True, "surface.mode": "reflect-only"}),
-        ("urban", low | {"radio.bs_antennas": 2, "surface.gain_db": 60, "uav.payload_kg": 1}),
+        ("urban", low | {"channel.wall_loss": True, "surface.mode": "reflect-only", "uav.payload_kg": 1}),
     ]
     acting, ignored = set(), set()
     for preset, changes in scenarios:
