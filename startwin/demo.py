@@ -1,4 +1,4 @@
-"""The whole twin in about two minutes, with no download."""
+"""The whole twin in a few minutes, with no download."""
 
 from itertools import count
 from pathlib import Path
