@@ -11,8 +11,7 @@ from agents.classical.fixed import equal_beams
 from agents.classical.flight_plan import FlightPlan
 from agents.optimiser.tuning import EAVESDROPPER_MARGINS_DB, NOISE_SHARES, USER_MARGINS_DB, tuned
 from bridge.episodes import Episode
-from startwin_core.tensors import constant
-from twin.control.action import Action
+from twin.control.action import Action, with_margins
 from twin.control.controller import Controller, evaluate
 from twin.control.feasibility import MAX_LOAD
 from twin.control.observation import Observation
@@ -75,8 +74,7 @@ class MatchedFilter(Controller):
             noise_w=torch.full_like(beta, radio.power_w - full_w) if constants.noise_share else None,
         )
         if radio.chooses_rates:
-            margins_db = constant(((constants.user_margin_db,), (constants.eavesdropper_margin_db,)), beta.device)
-            action = replace(action, margins_db=margins_db.expand(len(beta), 2, settings.vehicles.users))
+            action = with_margins(action, constants.user_margin_db, constants.eavesdropper_margin_db)
         if not constants.inversion:
             return action
         gains = receive(state, beta, action.phases, settings, action.streams).by_user(radio).lit_snrs[:, 0]

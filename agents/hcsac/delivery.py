@@ -19,7 +19,7 @@ from agents.optimiser.objective import Objective
 from agents.policy import Proposals
 from startwin_core.layout import Layout
 from startwin_core.tensors import map_tensors, mean_over_active
-from twin.control.action import LOAD_RANGE, MARGINS, Action, to_noise_share, to_total_w
+from twin.control.action import LOAD_RANGE, MARGINS, Action, to_noise_share, to_total_w, with_noise
 from twin.control.beam_action import WEIGHT_RANGE, beam_phases, joined, sparse_shares
 from twin.radio.rates import Received, ReceivedPowers
 from twin.radio.slot import equal_streams, receive
@@ -152,13 +152,8 @@ class DeliveryPolicy(HighLevel):
 
 
 def _with_array(action: Action, loads: Tensor, outputs: dict[str, Tensor], settings: TwinSettings) -> Action:
-    noise = to_noise_share(outputs["noise"], settings)
-    return replace(
-        action,
-        power_w=action.power_w * (1 - noise).unsqueeze(-1),
-        loads=(loads * (LOAD_RANGE * outputs["loads"]).exp())[None],
-        noise_w=noise * action.total_w,
-    )
+    action = with_noise(action, to_noise_share(outputs["noise"], settings))
+    return replace(action, loads=(loads * (LOAD_RANGE * outputs["loads"]).exp())[None])
 
 
 def _played(action: Action, features: Features, settings: TwinSettings) -> Received:

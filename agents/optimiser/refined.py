@@ -20,7 +20,7 @@ from agents.settings import OptimiserSettings
 from agents.training.multipliers import LIMITS, relative_errors
 from bridge.episodes import Episode
 from startwin_core.tensors import constant, map_tensors
-from twin.control.action import Action
+from twin.control.action import Action, with_margins, with_noise
 from twin.control.beam_action import joined, picked
 from twin.control.controller import Controller, evaluate
 from twin.control.feasibility import checked, make_feasible, of_precoder
@@ -107,11 +107,9 @@ class Refined(Controller):
         radio, guards = self.settings.radio, self.guards
         start = replace(action, precoder=None, code_rate_bps=None, data_rate_bps=None)
         if guards.noise_share and start.noise_w is None:
-            power_w, noise_w = start.power_w * (1 - guards.noise_share), start.total_w * guards.noise_share
-            start = replace(start, power_w=power_w, noise_w=noise_w)
+            start = with_noise(start, constant(guards.noise_share, start.beta.device))
         if radio.chooses_rates:
-            margins_db = constant(((guards.user_margin_db,), (guards.eavesdropper_margin_db,)), action.beta.device)
-            start = replace(start, margins_db=margins_db.expand(len(action.beta), 2, self.settings.vehicles.users))
+            start = with_margins(start, guards.user_margin_db, guards.eavesdropper_margin_db)
         return start if radio.has_array else replace(start, loads=None, noise_w=None)
 
     def _quick(self) -> "Refined":

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from startwin_core.layout import Layout
-from startwin_core.tensors import tensor_record
+from startwin_core.tensors import constant, tensor_record
 from twin.channel.propagation import gain_of
 from twin.radio.coding import built_in_margins_db
 from twin.radio.precoder import Streams, default_loads
@@ -106,6 +106,17 @@ def with_options(layout: Layout, settings: TwinSettings) -> Layout:
     return layout + Layout("level") if settings.radio.power_control else layout
 
 
+def with_noise(action: Action, share: Tensor) -> Action:
+    """With this share of its power, [...], given to artificial noise."""
+    return replace(action, power_w=action.power_w * (1 - share).unsqueeze(-1), noise_w=share * action.total_w)
+
+
+def with_margins(action: Action, user_db: float, eavesdropper_db: float) -> Action:
+    """With the same margins for every user."""
+    (episodes, users), device = action.power_w.shape, action.power_w.device
+    return replace(action, margins_db=constant(((user_db,), (eavesdropper_db,)), device).expand(episodes, 2, users))
+
+
 def precoded(action: Action, outputs: Mapping[str, Tensor], settings: TwinSettings) -> Action:
     """With the margins, the loads and the noise that `outputs` ask for, if any. The noise takes the users' power."""
     if MARGINS[0] in outputs:
@@ -113,10 +124,8 @@ def precoded(action: Action, outputs: Mapping[str, Tensor], settings: TwinSettin
         action = replace(action, margins_db=margins_db.expand(*action.beta.shape, -1, -1))
     if "loads" not in outputs:
         return action
-    noise = to_noise_share(outputs["noise"], settings)
-    power_w = action.power_w * (1 - noise).unsqueeze(-1)
-    loads = default_loads(power_w, settings) * (LOAD_RANGE * outputs["loads"]).exp()
-    return replace(action, power_w=power_w, loads=loads, noise_w=noise * action.total_w)
+    action = with_noise(action, to_noise_share(outputs["noise"], settings))
+    return replace(action, loads=default_loads(action.power_w, settings) * (LOAD_RANGE * outputs["loads"]).exp())
 
 
 def raw_layout(settings: TwinSettings) -> Layout:
