@@ -55,6 +55,11 @@ def squared_magnitude(amplitude: Tensor) -> Tensor:
     return (real * real).addcmul_(imaginary, imaginary)
 
 
+def leading(values: Tensor, like: Tensor) -> Tensor:
+    """With further last axes of size 1, so that its axes broadcast against the first ones of `like`."""
+    return values.view(*values.shape, *[1] * (like.dim() - values.dim()))
+
+
 def length(vectors: Tensor) -> Tensor:
     return torch.linalg.vector_norm(vectors, dim=-1)
 

@@ -15,7 +15,7 @@ from agents.optimiser.objective import Objective
 from agents.optimiser.refine import LEAST_SHARE, SHARPENING, refine
 from agents.optimiser.refined import Refined
 from agents.optimiser.smoothing import smooth_indicator
-from startwin_core.tensors import map_tensors, squared_magnitude
+from startwin_core.tensors import leading, map_tensors, squared_magnitude
 from twin.control.action import Action
 from twin.control.observation import Observation
 from twin.radio.matrix import Rows
@@ -112,4 +112,4 @@ def _followed(weights: Tensor | None, worth: Tensor, progress: float) -> Tensor:
 def _better(here: tuple, best: tuple) -> tuple:
     """Of two (value, parts...), for each start and episode."""
     gains = here[0] > best[0]
-    return map_tensors(lambda new, old: new.where(gains.view(*gains.shape, *[1] * (new.dim() - 2)), old), here, best)
+    return map_tensors(lambda new, old: new.where(leading(gains, new), old), here, best)

@@ -6,7 +6,7 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from startwin_core.tensors import constant, map_tensors, phasor, tensor_record
+from startwin_core.tensors import constant, leading, map_tensors, phasor, tensor_record
 from twin.channel.propagation import Propagation, Rays
 from twin.settings import TwinSettings
 
@@ -160,7 +160,7 @@ def _plus(channels: Links, deviations: Links, scatter: Scatter) -> Links:
     """With scatter of each link's standard deviation."""
 
     def add(channel: Tensor, deviation: Tensor, drawn: Tensor) -> Tensor:
-        return channel + deviation.view(*deviation.shape, *[1] * (drawn.dim() - deviation.dim())) * drawn
+        return channel + leading(deviation, drawn) * drawn
 
     return map_tensors(add, channels, deviations, scatter.links)
 

@@ -6,7 +6,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from startwin_core.tensors import map_tensors, squared_magnitude, tensor_record
+from startwin_core.tensors import leading, map_tensors, squared_magnitude, tensor_record
 from twin.channel.fading import Links, by_antenna
 from twin.radio.link import cascade
 from twin.radio.precoder import feed_beam
@@ -60,7 +60,7 @@ class Observation:
         if self.correlation is None:
             return self.channels
         return map_tensors(
-            lambda late, factor: late * factor.view(*factor.shape, *[1] * (late.dim() - factor.dim())),
+            lambda late, factor: late * leading(factor, late),
             self.channels,
             self.correlation,
         )
