@@ -37,7 +37,7 @@ def transmit(truth: Observation, seen: Observation, action: Action, settings: Tw
         truth, seen = truth.with_feed(settings), seen.with_feed(settings)
     known = Rows(seen.state, action.beta, action.phases, settings)
     rows, precoder = known if truth is seen else replace(known, state=truth.state), known.precode(action.streams)
-    direct, reflected = rows.own_amplitudes(precoder)
+    (direct, reflected), amplitude = rows.own_amplitudes(precoder), rows.gain(precoder).sqrt()[:, None, None]
     service = share_out(rows.powers(precoder), shares, truth.queue, settings)
     if settings.radio.chooses_rates:
         code_bps, data_bps = action.code_rate_bps, action.data_rate_bps
@@ -49,7 +49,7 @@ def transmit(truth: Observation, seen: Observation, action: Action, settings: Tw
     return Transmission(
         action=replace(action, precoder=precoder.matrix * settings.radio.power_w**0.5),
         service=service,
-        coefficients=applied * rows.gain(precoder).sqrt()[:, None, None],
+        coefficients=applied * amplitude,
         direct=direct,
-        reflected=torch.stack([reflected, reflected], dim=-2),
+        reflected=torch.stack([reflected, reflected], dim=-2) * amplitude,
     )

@@ -99,10 +99,10 @@ class Rows:
         return signals, noise.expand_as(signals)
 
     def own_amplitudes(self, precoder: Precoder) -> tuple[Tensor, Tensor]:
-        """Of each user's own stream, directly and by way of the surface: [..., users] twice."""
+        """Of each user's own stream, directly and by way of the surface at a gain of 1: [..., users] twice."""
         users, beams = self.settings.vehicles.users, precoder.directions.mT
         direct, reflected = ((rows[..., :users, :] * beams).sum(dim=-1) for rows in (self._direct, self._reflected))
-        return direct, reflected * self.gain(precoder).sqrt().unsqueeze(-1)
+        return direct, reflected
 
     def of_design(self, gain: Tensor | None) -> tuple[Tensor, Tensor]:
         """The users' rows while the surface serves them, and every row by which an eavesdropper is known to listen."""
