@@ -1,8 +1,11 @@
 """The standard laws against published values, and the twin against those laws."""
 
 import math
+from dataclasses import replace
 
+import numpy as np
 import pytest
+import shapely
 import torch
 
 from agents.classical.fixed import Beams, NoSurface
@@ -156,3 +159,9 @@ def test_a_surface_on_a_building_stays_on_its_roof_and_takes_no_energy():
     assert place_m[2] - 2 in steps[0].scene.site.buildings.top_m.tolist()
     assert not steps[0].truth.blocked.feeder.any()
     assert all((step.energy_j == 0).all() for step in steps)
+
+
+def test_a_roof_is_chosen_where_a_lane_has_no_length():
+    site, settings = load_site("intersection"), config_of({"surface.mount": "building"}).twin
+    stubby = replace(site, lanes=np.append(site.lanes, shapely.LineString([(9, 9), (9, 9)])))
+    assert torch.equal(Scene(stubby, settings).uav_start_xyz_m, Scene(site, settings).uav_start_xyz_m)

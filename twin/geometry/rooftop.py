@@ -24,7 +24,7 @@ def best_roof_corner(
     """The one from which a beam gives the roads the most capacity."""
     corners_m, prism = shapely.get_coordinates(site.buildings.footprints, return_index=True)
     corners_m = np.column_stack([corners_m, site.buildings.top_m[prism] + ABOVE_ROOF_M])
-    roads_m = shapely.get_coordinates(shapely.segmentize(site.lanes, ROAD_SPACING_M))
+    roads_m = shapely.get_coordinates(shapely.segmentize(site.lanes[shapely.length(site.lanes) > 0], ROAD_SPACING_M))
     roads_m = np.column_stack([roads_m, np.full(len(roads_m), settings.vehicles.height_m)])
 
     def thinned(xyz_m: NDArray, most: int) -> Tensor:
