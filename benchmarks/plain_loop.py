@@ -14,7 +14,8 @@ from bridge.episodes import episode_range
 from bridge.live.generated import GeneratedDemand
 from bridge.live.sumo import Sumo
 from sumo_networks.site import Site
-from twin.settings import LinkSettings, TwinSettings
+from twin.settings import TwinSettings
+from twin.settings.radio import LinkSettings
 
 
 class PlainLoop:

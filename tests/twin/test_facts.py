@@ -24,7 +24,9 @@ from twin.radio.slot import receive
 from twin.radio.state import SlotState
 from twin.radio.surface import coefficients, quantise
 from twin.service.reward import score
-from twin.settings import RadioSettings, SurfaceSettings, TwinSettings
+from twin.settings import TwinSettings
+from twin.settings.platform import SurfaceSettings
+from twin.settings.radio import RadioSettings
 
 DEFAULT = TwinSettings()
 RADIO = DEFAULT.radio

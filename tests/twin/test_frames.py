@@ -23,7 +23,7 @@ from twin.channel.slot_channels import SlotChannels
 from twin.draws import Draws
 from twin.radio.coding import Coding
 from twin.radio.rates import ReceivedPowers
-from twin.settings import RadioSettings
+from twin.settings.radio import RadioSettings
 
 V2X = {"preset": "v2x", "episode.slots": 2, "surface.elements": 16, "radio.bs_antennas": 4}
 WAVENUMBER = 2 * math.pi * 5.9e9 / 299_792_458

@@ -24,7 +24,8 @@ from twin.control.sensing import Sensing
 from twin.radio.rates import Reception
 from twin.radio.surface import coefficients
 from twin.service.packets import delay_percentiles
-from twin.settings import RadioSettings, SurfaceSettings
+from twin.settings.platform import SurfaceSettings
+from twin.settings.radio import RadioSettings
 
 MODES = ("energy-splitting", "mode-switching", "time-switching", "reflect-only")
 seeds = st.integers(0, 2**32)

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from startwin_core.tensors import constant, tensor_record
-from twin.settings import SPEED_OF_LIGHT_MPS, TwinSettings
+from twin.settings import TwinSettings
+from twin.settings.radio import SPEED_OF_LIGHT_MPS
 
 DIRECT, FEEDER, AIR = 0, 1, 2
 

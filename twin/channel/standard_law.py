@@ -8,7 +8,8 @@ from torch import Tensor
 
 from startwin_core.tensors import length
 from twin.channel.propagation import DIRECT, FEEDER, Propagation, Rays
-from twin.settings import SPEED_OF_LIGHT_MPS, TwinSettings
+from twin.settings import TwinSettings
+from twin.settings.radio import SPEED_OF_LIGHT_MPS
 
 AERIAL_FROM_M = 22.5
 CLEAR_RICIAN = 10 ** (9 / 10)

@@ -4,7 +4,8 @@ import torch
 from torch import Tensor
 
 from startwin_core.tensors import length
-from twin.settings import TwinSettings, UavSettings
+from twin.settings import TwinSettings
+from twin.settings.platform import UavSettings
 
 
 def limit_move(move_m: Tensor, max_move_m: float) -> Tensor:

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from twin.channel.fading import Links
-from twin.settings import RadioSettings
+from twin.settings.radio import RadioSettings
 
 
 def cascade(channels: Links) -> Tensor:

@@ -15,7 +15,7 @@ from twin.channel.propagation import gain_of
 from twin.radio.access import Access
 from twin.radio.coding import Coding
 from twin.radio.precoder import Precoder
-from twin.settings import RadioSettings
+from twin.settings.radio import RadioSettings
 
 UNKNOWN_NOISE = 0.3
 """Chosen rates assume an eavesdropper where none is known: it hears all beams alike, and this much noise."""

@@ -10,7 +10,8 @@ from torch import Tensor
 
 from startwin_core.tensors import constant, phasor
 from twin.channel.fading import Paths, heading
-from twin.settings import SurfaceSettings, TwinSettings
+from twin.settings import TwinSettings
+from twin.settings.platform import SurfaceSettings
 
 
 def on_reflect_side(paths: Paths, surface: SurfaceSettings) -> Tensor:

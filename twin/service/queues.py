@@ -7,7 +7,8 @@ and ends with those that are in the last slot of their deadline.
 import torch
 from torch import Tensor
 
-from twin.settings import ServiceSettings, TwinSettings
+from twin.settings import TwinSettings
+from twin.settings.service import ServiceSettings
 
 
 def backlog(queue: Tensor, rate_bps: Tensor, frame_s: float, service: ServiceSettings) -> Tensor:

@@ -15,7 +15,7 @@ from tests.twins import Erratic, means_of, steps_of
 from twin.geometry.uav import in_body_frame
 from twin.radio.coverage import coverage, radiation_pattern
 from twin.radio.rates import ReceivedPowers
-from twin.settings import RadioSettings
+from twin.settings.radio import RadioSettings
 
 ARRAY = {"radio.bs_antennas": 4, "episode.slots": 4, "surface.elements": 16}
 STEADY = {

@@ -24,7 +24,7 @@ from twin.geometry.uav import propulsion_power_w
 from twin.radio.matrix import Rows
 from twin.radio.slot import equal_streams, receive
 from twin.service.goal import Goal
-from twin.settings import UavSettings
+from twin.settings.platform import UavSettings
 
 
 def problem(power, direct, feeder, air, users):
