@@ -1,7 +1,7 @@
 """Settings of the cars and of the episode's clock."""
 
 import math
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -19,13 +19,23 @@ def _as_patterns(value: Any) -> Any:
 Patterns = Annotated[tuple[str, ...], BeforeValidator(_as_patterns)]
 
 
+class Details(NamedTuple):
+    """What is read of each car beside its place. Each slows SUMO a little."""
+
+    velocities: bool = False
+    bodies: bool = False
+
+
+PLACES_ONLY = Details()
+
+
 class VehicleSettings(Schema):
     users: int = Field(6, ge=1, le=256)
     """Seats for legitimate users, K."""
     eavesdroppers: int = Field(2, ge=0, le=64)
     """Seats for passive eavesdroppers, E."""
     height_m: float = Field(1.5, ge=0, le=20)
-    """Height of a car's antenna."""
+    """Height of a car's antenna. Under `channel.vehicle_loss`, each is on its own roof."""
     min_speed_mps: float = Field(DEFAULT_SPEEDS_MPS[0], gt=0, le=70)
     """Generated cars draw their top speed between this and `max_speed_mps`."""
     max_speed_mps: float = Field(DEFAULT_SPEEDS_MPS[1], gt=0, le=70)
@@ -34,6 +44,10 @@ class VehicleSettings(Schema):
     """Whether generated cars keep to the roads' speed limits. By default they do only at the default speeds."""
     cars: int | None = Field(None, ge=1, le=5000)
     """Cars in generated traffic. By default the site's number, or three for each seat if that is more."""
+    truck_share: float = Field(0.0, ge=0, le=1)
+    """The share of trucks in generated traffic."""
+    bus_share: float = Field(0.0, ge=0, le=1)
+    """The share of buses in generated traffic."""
     user_ids: Patterns = ()
     """With a scenario or FCD: only vehicles with these ids, or those types, become users. `*` matches any text."""
     user_types: Patterns = ()
@@ -47,6 +61,8 @@ class VehicleSettings(Schema):
     def _check(self) -> Self:
         if self.min_speed_mps > self.max_speed_mps:
             raise ValueError("min_speed_mps is above max_speed_mps")
+        if self.truck_share + self.bus_share > 1 + 1e-9:
+            raise ValueError("truck_share and bus_share add up to more than 1")
         if self.cars is not None and self.cars < self.seats:
             raise ValueError(f"{self.cars} cars cannot fill {self.seats} seats")
         return self
@@ -64,8 +80,12 @@ class VehicleSettings(Schema):
         return (self.min_speed_mps, self.max_speed_mps) == DEFAULT_SPEEDS_MPS
 
     @property
+    def heavy_shares(self) -> dict[str, float]:
+        return {kind: share for kind, share in (("truck", self.truck_share), ("bus", self.bus_share)) if share}
+
+    @property
     def shapes_generated_traffic(self) -> bool:
-        return self.cars is not None or not self.has_default_speeds
+        return self.cars is not None or not self.has_default_speeds or bool(self.heavy_shares)
 
 
 class EpisodeSettings(Schema):

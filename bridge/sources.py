@@ -9,7 +9,7 @@ from bridge.live.generated import GeneratedDemand, car_count
 from bridge.live.scenario import ScenarioDemand
 from bridge.live.sumo import Sumo
 from bridge.live.traffic import CarReader, LiveTraffic
-from bridge.settings import EpisodeSettings, VehicleSettings
+from bridge.settings import PLACES_ONLY, Details, EpisodeSettings, VehicleSettings
 from bridge.traffic.cars import Cars
 from bridge.traffic.floating_cars import fcd_run
 from bridge.traffic.traces import RecordedTraffic, cached_trace
@@ -27,14 +27,21 @@ class TrafficSources(AbstractContextManager):
         vehicles: VehicleSettings,
         clock: EpisodeSettings,
         sumo: Sumo | None = None,
-        velocities: bool = False,
+        details: Details = PLACES_ONLY,
     ) -> None:
         generated = site.info.demand == "generated"
         if generated and any(vehicles.picks):
             raise InputError("Vehicles can be picked by id or type only on a site built from a scenario or from FCD.")
         if not generated and vehicles.shapes_generated_traffic:
-            raise InputError(f"{site.info.name} brings its own traffic, so the cars' number and speeds cannot be set.")
-        self._site, self._vehicles, self._clock, self._velocities = site, vehicles, clock, velocities
+            raise InputError(
+                f"{site.info.name} brings its own traffic, so the cars' number, kinds and speeds cannot be set."
+            )
+        if details.bodies and site.info.demand == "fcd":
+            raise InputError(
+                "channel.vehicle_loss needs the vehicles' sizes, which floating-car data lacks. "
+                "Build the site from the .sumocfg, without --fcd."
+            )
+        self._site, self._vehicles, self._clock, self._details = site, vehicles, clock, details
         self._sumo = sumo or Sumo()
         self._recorder = Sumo() if self._sumo.has_window else self._sumo
         self.windows = None if generated else Windows(self._own_run(), vehicles, clock.slots)
@@ -56,11 +63,11 @@ class TrafficSources(AbstractContextManager):
             return LiveTraffic(
                 sumo,
                 GeneratedDemand(site, self._vehicles, self._clock),
-                CarReader(site, velocities=self._velocities),
+                CarReader(site, details=self._details),
                 slots,
             )
         demand = ScenarioDemand(site, self._vehicles, self._clock, self.windows.start)
-        return LiveTraffic(sumo, demand, demand.reader(sumo, self._velocities), slots)
+        return LiveTraffic(sumo, demand, demand.reader(sumo, self._details), slots)
 
     @cached_property
     def _recipe(self) -> dict[str, Any]:
@@ -68,8 +75,9 @@ class TrafficSources(AbstractContextManager):
             "site": self._site.traffic_digest,
             "cars": car_count(self._site, self._vehicles),
             "speeds": [self._vehicles.min_speed_mps, self._vehicles.max_speed_mps, self._vehicles.obey_limits],
+            "kinds": self._vehicles.heavy_shares,
             "clock": self._clock.model_dump(exclude={"planning_s", "frames"}),
-            "velocities": self._velocities,
+            "details": self._details,
         }
 
     def _generated_trace(self, episode: Episode) -> Cars:
@@ -78,16 +86,16 @@ class TrafficSources(AbstractContextManager):
 
     def _own_run(self) -> Cars:
         if self._site.info.demand == "fcd":
-            return fcd_run(self._site, self._vehicles, self._clock, self._velocities)
+            return fcd_run(self._site, self._vehicles, self._clock, self._details.velocities)
 
         def record() -> Cars:
             with closing(Sumo()) as sumo:
                 return ScenarioDemand(self._site, self._vehicles, self._clock, lambda episode: 0).record(
-                    sumo, self._velocities
+                    sumo, self._details
                 )
 
         recipe = {"site": self._site.traffic_digest, "picks": self._vehicles.picks, "slot_s": self._clock.slot_s}
-        return cached_trace(recipe | {"velocities": self._velocities}, record)
+        return cached_trace(recipe | {"details": self._details}, record)
 
     def __exit__(self, *_: object) -> None:
         self._sumo.close()

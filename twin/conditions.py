@@ -40,6 +40,11 @@ MODEL_NEEDS = (
         'eavesdroppers, and radio.rates = "chosen" or service.secure_only = false',
         lambda settings: settings.can_leak,
     ),
+    Need(
+        "vehicles.height_m",
+        "channel.vehicle_loss = false",
+        lambda settings: not settings.channel.vehicle_loss or settings.channel.law == "traced",
+    ),
     Need("radio.bs_yaw_deg", "radio.bs_antennas above 1", lambda settings: settings.radio.has_array),
     Need("surface.power_dbm", "surface.gain_db above 0", lambda settings: settings.surface.is_active),
     Need("uav.weight_n", "uav.payload_kg above 0", lambda settings: settings.uav.payload_kg > 0),

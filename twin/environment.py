@@ -196,7 +196,7 @@ class Twin:
         if settings.channel.doppler:
             car_mps = torch.from_numpy(self._cars.velocities_of(self._seated.numpy(force=True))).to(active.device)
             motion = Motion(car_mps, *[self._move_m / settings.episode.slot_s] * 2)
-        self._sensing = Sensing(self.scene, self._draws, uav_xyz_m, car_xyz_m, active, motion)
+        self._sensing = Sensing(self.scene, self._draws, uav_xyz_m, car_xyz_m, active, motion, self._cars)
         users = active[:, : settings.vehicles.users]
         self._of_slot = past
         by_age = None if queue_by_age is None else queue_by_age * users.unsqueeze(-1)

@@ -19,6 +19,12 @@ MIN_WALK_M = 150.0
 WALK_ATTEMPTS = 20
 BEYOND_EDGE_M = 10.0
 IDLE_S = 180
+CAR_TYPE = "DEFAULT_VEHTYPE"
+HEAVY_TYPES = {
+    "truck": {"Length": 13.0, "Width": 2.6, "Height": 3.0, "Accel": 1.3, "Decel": 4.0, "ShapeClass": "truck"},
+    "bus": {"Length": 12.0, "Width": 2.5, "Height": 3.4, "Accel": 1.2, "Decel": 4.0, "ShapeClass": "bus"},
+}
+"""TR 37.885's truck and SUMO's bus, with SUMO's accelerations. They keep a car's class, and so its roads."""
 
 
 def car_count(site: Site, vehicles: VehicleSettings) -> int:
@@ -61,6 +67,10 @@ class GeneratedDemand:
             "default.speeddev": 0,
         }
         sumo.load([f"--{name}={value}" for name, value in options.items()])
+        for kind in self._vehicles.heavy_shares:
+            sumo.api.vehicletype.copy(CAR_TYPE, kind)
+            for name, value in HEAVY_TYPES[kind].items():
+                getattr(sumo.api.vehicletype, f"set{name}")(kind, value)
         # Idle first, or every episode would meet the traffic lights in the same phase. SUMO's --begin cannot do this:
         # over TraCI, a reloaded simulation runs on to the previous one's beginning before it listens.
         self._time_s = round(self._step_s * math.ceil((1 + self._seed % IDLE_S) / self._step_s), 3)
@@ -91,10 +101,16 @@ class GeneratedDemand:
         end_m = math.floor(self._spans[edges[-1]][1] * 100) / 100
         start_m = min(start_m, end_m) if len(edges) == 1 else start_m
         places = {"departPos": f"{start_m:.2f}", "arrivalPos": f"{end_m:.2f}"}
-        api.vehicle.add(name, name, departLane="best", departSpeed="max", **places)
+        api.vehicle.add(name, name, self._type_of(rng.random()), departLane="best", departSpeed="max", **places)
         api.vehicle.setMaxSpeed(name, speed_mps)
         if not self._vehicles.obey_limits and (factor := speed_mps / self._lowest_limit(api)) > 1:
             api.vehicle.setSpeedFactor(name, factor)
+
+    def _type_of(self, draw: float) -> str:
+        shares = self._vehicles.heavy_shares
+        return next(
+            (kind for kind, up_to in zip(shares, accumulate(shares.values()), strict=True) if draw < up_to), CAR_TYPE
+        )
 
     def _lowest_limit(self, api: Any) -> float:
         """Of the edges that cars drive on. Each counts with its last lane, since the first may be a pavement."""

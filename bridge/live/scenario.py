@@ -6,7 +6,7 @@ from typing import Any
 from bridge.episodes import Episode
 from bridge.live.sumo import Sumo
 from bridge.live.traffic import CarReader
-from bridge.settings import EpisodeSettings, VehicleSettings
+from bridge.settings import Details, EpisodeSettings, VehicleSettings
 from bridge.traffic.cars import Cars, car_number, roles_of
 from startwin_core.errors import InputError
 from sumo_networks.scenarios.vehicles import is_car, is_parked
@@ -38,13 +38,13 @@ class ScenarioDemand:
         self._parked: set[str] = set()
         self._teleported: Iterable[str] = ()
 
-    def reader(self, sumo: Sumo, velocities: bool) -> CarReader:
+    def reader(self, sumo: Sumo, details: Details) -> CarReader:
         def number_of(name: str) -> int:
             if not is_car(sumo.api.vehicle.getVehicleClass(name)):
                 return car_number(name, roles=0)
             return car_number(name, roles_of(name, sumo.api.vehicle.getTypeID(name), self._vehicles))
 
-        return CarReader(self._site, number_of, self._absent, velocities)
+        return CarReader(self._site, number_of, self._absent, details)
 
     def begin(self, sumo: Sumo, episode: Episode) -> None:
         self._go_to(sumo, self._first_slot(episode))
@@ -52,9 +52,9 @@ class ScenarioDemand:
     def advance(self, sumo: Sumo) -> None:
         self._go_to(sumo, self._slot + 1)
 
-    def record(self, sumo: Sumo, velocities: bool) -> Cars:
+    def record(self, sumo: Sumo, details: Details) -> Cars:
         """The whole period, less the end of it in which SUMO expects no more vehicles."""
-        reader = self.reader(sumo, velocities)
+        reader = self.reader(sumo, details)
         slots: list[Cars] = []
         last_busy = 0
         with sumo.guard():

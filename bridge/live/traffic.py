@@ -9,12 +9,14 @@ import numpy as np
 
 from bridge.episodes import Episode
 from bridge.live.sumo import Sumo
+from bridge.settings import PLACES_ONLY, Details
 from bridge.traffic.cars import Cars, car_number
 from sumo_networks.scenarios.fcd import ahead, roof_xy
 from sumo_networks.site import Site
 
 # TraCI's codes, which are part of its protocol. Importing them would import SUMO.
-_VEHICLES, _POSITION, _ANGLE, _LENGTH, _SPEED = 0xA4, 0x42, 0x43, 0x44, 0x40
+_VEHICLES, _POSITION, _ANGLE, _SPEED = 0xA4, 0x42, 0x43, 0x40
+_SIZES = _LENGTH, _WIDTH, _HEIGHT = 0x44, 0x4D, 0xBC
 
 
 class Demand(Protocol):
@@ -42,13 +44,14 @@ class CarReader:
         site: Site,
         number_of: Callable[[str], int] = car_number,
         absent: Callable[[Any], Collection[str]] = _teleported,
-        velocities: bool = False,
+        details: Details = PLACES_ONLY,
     ) -> None:
-        self._info, self._absent, self._velocities = site.info, absent, velocities
+        self._info, self._absent, self._details = site.info, absent, details
         self._number_of = lru_cache(maxsize=2**16)(number_of)
 
     def subscribe(self, api: Any) -> None:
-        api.simulation.subscribeContext("", _VEHICLES, 0.0, [_POSITION, _ANGLE, _LENGTH, *[_SPEED] * self._velocities])
+        more = [_SPEED] * self._details.velocities + [_WIDTH, _HEIGHT] * self._details.bodies
+        api.simulation.subscribeContext("", _VEHICLES, 0.0, [_POSITION, _ANGLE, _LENGTH, *more])
 
     def read(self, api: Any) -> Cars:
         """The cars in the service area."""
@@ -57,10 +60,14 @@ class CarReader:
             cars = {name: car for name, car in cars.items() if name not in absent}
         values = chain.from_iterable((*car[_POSITION], car[_ANGLE], car[_LENGTH]) for car in cars.values())
         rows = np.fromiter(values, float, 4 * len(cars)).reshape(-1, 4)
-        middle = roof_xy(rows[:, :2], rows[:, 2], rows[:, 3])
+        vectors = {"xy_m": self._info.frame.from_net(roof_xy(rows[:, :2], rows[:, 2], rows[:, 3]))}
+        if self._details.velocities:
+            vectors["velocity_mps"] = ahead(rows[:, 2], np.array([car[_SPEED] for car in cars.values()]))
+        if self._details.bodies:
+            vectors["heading"] = ahead(rows[:, 2], np.ones(len(cars)))
+            vectors["size_m"] = np.array([[car[size] for size in _SIZES] for car in cars.values()]).reshape(-1, 3)
         number = np.fromiter(map(self._number_of, cars), np.int64, len(cars))
-        velocity_mps = ahead(rows[:, 2], np.array([car[_SPEED] for car in cars.values()])) if self._velocities else None
-        return Cars.inside(number, self._info.frame.from_net(middle), self._info.size_m, velocity_mps)
+        return Cars.inside(self._info.size_m, number, **vectors)
 
 
 class LiveTraffic:

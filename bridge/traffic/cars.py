@@ -45,34 +45,38 @@ class Cars:
     xy_m: NDArray[np.float32]
     """[..., cars, 2]: the middle of each roof, in the site's frame."""
     velocity_mps: NDArray[np.float32] | None = None
-    """[..., cars, 2], where it was asked for."""
+    """[..., cars, 2], with `Details.velocities`."""
+    heading: NDArray[np.float32] | None = None
+    """[..., cars, 2]: unit vectors, with `Details.bodies`."""
+    size_m: NDArray[np.float32] | None = None
+    """[..., cars, 3]: length, width and height, with `Details.bodies`."""
 
     @property
     def arrays(self) -> dict[str, NDArray]:
         return {name: values for name, values in vars(self).items() if values is not None}
 
     def __getitem__(self, index: Any) -> Self:
-        return type(self)(*(values[index] for values in self.arrays.values()))
+        return type(self)(**{name: values[index] for name, values in self.arrays.items()})
 
     @classmethod
-    def inside(
-        cls, number: NDArray[np.int64], xy_m: NDArray, size_m: float, velocity_mps: NDArray | None = None
-    ) -> Self:
-        """Those of one slot's cars that are in the service area."""
-        velocity_mps = None if velocity_mps is None else velocity_mps.astype(np.float32)
-        return cls(number, xy_m.astype(np.float32), velocity_mps)[in_area(xy_m, size_m)]
+    def inside(cls, area_m: float, number: NDArray[np.int64], **vectors: Any) -> Self:
+        """Those of one slot's cars that are in a service area of this side."""
+        cars = cls(number, **{name: values.astype(np.float32) for name, values in vectors.items()})
+        return cars[in_area(vectors["xy_m"], area_m)]
 
     @classmethod
     def stack(cls, parts: Sequence[Self]) -> Self:
         """Join along a new first axis, padding to the most cars."""
-        shape = (len(parts), *parts[0].number.shape[:-1], max(part.number.shape[-1] for part in parts))
-        number, *pairs = [np.zeros(shape, np.int64), *np.zeros((len(parts[0].arrays) - 1, *shape, 2), np.float32)]
+        leading, most = parts[0].number.shape[:-1], max(part.number.shape[-1] for part in parts)
+        stacked = {
+            name: np.zeros((len(parts), *leading, most, *values.shape[len(leading) + 1 :]), values.dtype)
+            for name, values in parts[0].arrays.items()
+        }
         for row, part in enumerate(parts):
-            count, (own_number, *own_pairs) = part.number.shape[-1], part.arrays.values()
-            number[row, ..., :count] = own_number
-            for stacked, own in zip(pairs, own_pairs, strict=True):
-                stacked[row, ..., :count, :] = own
-        return cls(number, *pairs)
+            own: Any = (row, *[slice(None)] * len(leading), slice(part.number.shape[-1]))
+            for name, values in stacked.items():
+                values[own] = getattr(part, name)
+        return cls(**stacked)
 
     def velocities_of(self, seated: NDArray[np.int64]) -> NDArray[np.float32]:
         """Of the cars with these numbers, and 0 for the number 0: [..., seats] -> [..., seats, 2]."""

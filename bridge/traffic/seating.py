@@ -22,12 +22,15 @@ class Seating:
     def update(self, cars: Cars) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
         """For the next stretch of slots, each seat's car number [slots, episodes, seats] and antenna [..., 3].
 
-        An empty seat has zeros.
+        An empty seat has zeros. Where the cars' sizes are known, each antenna is on its roof.
         """
         seated = np.zeros((cars.number.shape[1], *self._held.shape), np.int64)
         xyz_m, vehicles = np.zeros((*seated.shape, 3), np.float32), self._vehicles
         number, xy_m = np.ascontiguousarray(cars.number), np.ascontiguousarray(cars.xy_m)
-        _reseat(seated, xyz_m, self._held, number, xy_m, self._salt, vehicles.users, vehicles.height_m)
+        height_m = (
+            np.full(number.shape, vehicles.height_m, np.float32) if cars.size_m is None else cars.size_m[..., 2].copy()
+        )
+        _reseat(seated, xyz_m, self._held, number, xy_m, height_m, self._salt, vehicles.users)
         return seated, xyz_m
 
 
@@ -63,9 +66,9 @@ def _reseat(
     held: NDArray,
     number: NDArray,
     xy_m: NDArray,
+    height_m: NDArray,
     salt: NDArray,
     users: int,
-    height_m: float,
 ) -> None:
     slots, episodes, seats = seated.shape
     taken, column = np.zeros(number.shape[2], np.bool_), np.zeros(seats, np.int64)
@@ -84,4 +87,4 @@ def _reseat(
                     taken[car] = True
                     for axis in range(2):
                         xyz_m[slot, episode, seat, axis] = xy_m[episode, slot, car, axis]
-                    xyz_m[slot, episode, seat, 2] = height_m
+                    xyz_m[slot, episode, seat, 2] = height_m[episode, slot, car]

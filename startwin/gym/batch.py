@@ -94,7 +94,7 @@ class EpisodeBatch:
     def _live(self, world: World) -> Traffic:
         more = [
             TrafficSources(
-                world.scene.site, self._settings.vehicles, self._settings.episode, None, self._settings.channel.doppler
+                world.scene.site, self._settings.vehicles, self._settings.episode, None, self._settings.car_details
             )
             for _ in range(self._count - 1)
         ]
@@ -177,4 +177,7 @@ class _EmptyRoads:
     lockstep = False
 
     def play(self, episodes: Sequence[Episode]) -> Iterator[Cars]:
-        yield Cars(np.zeros((len(episodes), 1, 1), np.int64), *np.zeros((2, len(episodes), 1, 1, 2), np.float32))
+        yield Cars(
+            np.zeros((len(episodes), 1, 1), np.int64),
+            *(np.zeros((len(episodes), 1, 1, size), np.float32) for size in (2, 2, 2, 3)),
+        )

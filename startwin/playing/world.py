@@ -66,7 +66,7 @@ def world_of(
     site = load_site(site_name)
     own = isolated_law(channel_law) if channel_law else None, isolated_reward(reward) if reward else None
     scene = Scene(site, settings, usable_device(device), *own)
-    with TrafficSources(site, settings.vehicles, settings.episode, sumo, settings.channel.doppler) as sources:
+    with TrafficSources(site, settings.vehicles, settings.episode, sumo, settings.car_details) as sources:
         yield World(scene, sources)
 
 

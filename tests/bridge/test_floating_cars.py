@@ -108,6 +108,8 @@ def test_velocities_are_the_files_own_or_those_of_its_moves(grid_net, tmp_path):
         "episode": {"slots": 4, "frames": 2},
         "vehicles": {"users": 2, "eavesdroppers": 1},
     }
+    with pytest.raises(InputError, match="sizes"):
+        steps_of(Beams, {"site": str(tmp_path / "site"), "channel.vehicle_loss": True})
     truth = steps_of(Beams, settings | {"site": str(tmp_path / "site")}, 1)[-1].truth
     moved = (truth.vehicle_xyz_m - truth.last_vehicle_xyz_m)[..., :2]
     assert (moved - truth.velocity_mps).norm(dim=-1).median() < 0.1 < moved.norm(dim=-1).median()

@@ -42,7 +42,7 @@ class IsolatedController(Controller):
 
 def isolated_watcher(on_step: Callable[[Step], None]) -> Callable[[Step], None]:
     def watch(step: Step) -> None:
-        cars = Cars(*(values.copy() for values in step.cars.arrays.values()))
+        cars = Cars(**{name: values.copy() for name, values in step.cars.arrays.items()})
         on_step(replace(copy_of(step), scene=step.scene.copy(), cars=cars))
 
     return watch

@@ -2,15 +2,18 @@
 
 import math
 from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from bridge.traffic.cars import Cars
 from twin.channel.doppler import correlation
 from twin.channel.fading import Paths, estimate_channels
 from twin.channel.propagation import gain_of
 from twin.channel.slot_channels import Motion, SlotChannels
+from twin.channel.vehicles import boxes_of, vehicle_loss_db
 from twin.control.knowledge import MapView, with_ageing
 from twin.control.observation import Observation
 from twin.draws import Draws
@@ -20,7 +23,14 @@ from twin.scene import Scene
 
 class Sensing:
     def __init__(
-        self, scene: Scene, draws: Draws, uav_xyz_m: Tensor, car_xyz_m: Tensor, active: Tensor, motion: Motion | None
+        self,
+        scene: Scene,
+        draws: Draws,
+        uav_xyz_m: Tensor,
+        car_xyz_m: Tensor,
+        active: Tensor,
+        motion: Motion | None,
+        cars: Cars,
     ) -> None:
         settings = self._settings = scene.settings
         self._draws, self._motion, lag_s = draws, motion, settings.radio.csi_delay_ms / 1e3 * bool(motion)
@@ -28,13 +38,14 @@ class Sensing:
         in_use = torch.cat([active, active.new_ones(len(active), 1), active], dim=1)
         self._on_map = MapView(paths, paths.gain * in_use, settings)
         fading = next(draws.waves) if motion else next(draws.scatter)
-        true = self._level = SlotChannels(paths, self._shadowed(self._on_map.gain, paths), fading, settings)
+        off_map = self._unmapped_gain(paths, cars)
+        true = self._level = SlotChannels(paths, self._on_map.gain * off_map, fading, settings)
         self.attitude = None
         """[episodes, 3]: the UAV's roll, pitch and yaw in radians, if it jitters."""
         if settings.uav.jitter_deg and settings.surface.flies:
             self.attitude = next(draws.jitter) * math.radians(settings.uav.jitter_deg)
             tilted = scene.tilted(paths, self.attitude)
-            true = SlotChannels(tilted, self._shadowed(tilted.gain * in_use, paths), fading, settings)
+            true = SlotChannels(tilted, tilted.gain * in_use * off_map, fading, settings)
         self._true, self._lag_s = true.frames(motion), lag_s
         self._seen = self._level.frames(motion, lag_s) if lag_s or true is not self._level else None
         self._true_side = on_reflect_side(true.paths, settings.surface).squeeze(1)
@@ -80,8 +91,12 @@ class Sensing:
                 correlation(paths, motion.car_mps, motion.uav_mps, self._lag_s, self._settings)
             )
 
-    def _shadowed(self, gain: Tensor, paths: Paths) -> Tensor:
-        law = paths.propagation
-        if law.shadowing_db is None or not self._settings.channel.shadowing:
-            return gain
-        return gain * gain_of(law.shadowing_db * self._draws.shadow_field.at(paths.rays, law.decorrelation_m))
+    def _unmapped_gain(self, paths: Paths, cars: Cars) -> Tensor | float:
+        """Of the vehicles in the way and of shadowing, which no map shows."""
+        law, settings, losses_db = paths.propagation, self._settings, []
+        if settings.channel.vehicle_loss:
+            boxes = boxes_of(cars, paths.gain.device)
+            losses_db.append(vehicle_loss_db(paths.rays, boxes, settings.radio.wavelength_m))
+        if law.shadowing_db is not None and settings.channel.shadowing:
+            losses_db.append(law.shadowing_db * self._draws.shadow_field.at(paths.rays, law.decorrelation_m))
+        return gain_of(reduce(torch.add, losses_db)) if losses_db else 1.0

@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Self
 
-from pydantic import Field, ValidationInfo, model_validator
+from pydantic import ValidationInfo, model_validator
 
-from bridge.settings import EpisodeSettings, VehicleSettings
+from bridge.settings import Details, EpisodeSettings, VehicleSettings
 from startwin_core.schema import Schema
 from twin.settings.platform import SurfaceSettings, UavSettings
 from twin.settings.radio import REFERENCE_BANDWIDTH_MHZ, REFERENCE_CARRIER_GHZ, ChannelSettings, RadioSettings
@@ -90,6 +90,10 @@ class TwinSettings(Schema):
         """Whether controllers see anything but the true channels."""
         radio = self.radio
         return max(radio.csi_error, radio.csi_delay_ms, self.uav.jitter_deg) > 0 or not radio.knowledge.is_complete
+
+    @property
+    def car_details(self) -> Details:
+        return Details(velocities=self.channel.doppler, bodies=self.channel.vehicle_loss)
 
     @property
     def needs_matrix(self) -> bool:

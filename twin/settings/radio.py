@@ -111,6 +111,8 @@ class ChannelSettings(Schema):
     """With `wall_loss`: for each wall or roof crossed."""
     indoor_db_per_m: float = Field(0.4, ge=0, le=10)
     """With `wall_loss`: for each metre inside a building."""
+    vehicle_loss: bool = False
+    """Whether other vehicles diffract the links as knife edges, with SUMO's sizes and antennas on the roofs."""
     blockage: Literal["buildings", "direct"] = "buildings"
     """What is blocked: whatever the buildings block in 3D, or every direct link and no other."""
     reference_gain_db: float = Field(-30.0, ge=-90, le=10)

@@ -23,7 +23,13 @@ from tests.towns import Town, build, make_scenario
 from tests.twins import config_of, means_of, steps_of, twin_of
 
 SMALL = {"episode.slots": 5, "episode.warm_up_s": 20, "surface.elements": 4, "vehicles.max_speed_mps": 30}
-NO_NEIGHBOUR = {"vehicles.cars": 30, "radio.frame_ms": 500.0, "surface.place_m": [245, 245, 12]}
+NO_NEIGHBOUR = {
+    "vehicles.cars": 30,
+    "radio.frame_ms": 500.0,
+    "surface.place_m": [245, 245, 12],
+    "vehicles.truck_share": 0.5,
+    "vehicles.bus_share": 0.5,
+}
 """Values for the settings that have no default to start from."""
 
 
@@ -42,7 +48,7 @@ def other_values(key, value):
         return [[choice] for choice in choices if choice != value]
     if isinstance(value, bool):
         return [[not value]]
-    if isinstance(value, int | float):
+    if isinstance(value, int | float) and key not in NO_NEIGHBOUR:
         return [[type(value)(each) for each in (value / 2, value + 2, value * 10, value / 100) if each != value]]
     return [[("car1",) if value == () else NO_NEIGHBOUR[key]]]
 
