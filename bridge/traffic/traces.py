@@ -6,14 +6,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
-import numpy as np
-from safetensors import SafetensorError
-from safetensors.numpy import load, save
-
 from bridge.episodes import Episode
 from bridge.traffic.cars import Cars
+from startwin_core.array_files import read_arrays, write_arrays
 from startwin_core.code_digest import code_digest
-from startwin_core.storage import CHECKSUM, arrays_checksum, atomic_path, cache_folder
+from startwin_core.errors import InputError
+from startwin_core.storage import cache_folder
 from sumo_networks.programs import SUMO_RELEASE
 
 FORMAT = 2
@@ -25,14 +23,12 @@ def cached_trace(recipe: dict[str, Any], record: Callable[[], Cars]) -> Cars:
         {"format": FORMAT, "code": code_digest(__name__), "sumo": SUMO_RELEASE, **recipe}, sort_keys=True
     )
     path = cache_folder() / f"traces/{hashlib.sha256(content.encode()).hexdigest()[:32]}.safetensors"
-    with suppress(OSError, SafetensorError, KeyError):
-        arrays = load(path.read_bytes())
-        if arrays.pop(CHECKSUM).tobytes() == arrays_checksum(arrays, content):
+    with suppress(OSError, InputError):
+        arrays, stated = read_arrays(path, FORMAT)
+        if stated == content:
             return Cars(**arrays)
     trace = record()
-    arrays = trace.arrays | {CHECKSUM: np.frombuffer(arrays_checksum(trace.arrays, content), np.uint8)}
-    with atomic_path(path, drafts=cache_folder()) as draft:  # Looking for old drafts among the traces would be slow.
-        draft.write_bytes(save(arrays, metadata={"format": str(FORMAT), "recipe": content}))
+    write_arrays(path, FORMAT, trace.arrays, content, cache_folder())  # Looking for drafts among traces would be slow.
     return trace
 
 
