@@ -23,7 +23,8 @@ MAX_SIZE_M = 5000.0
 MARGIN_M = 250.0
 """A site keeps the buildings this far around its service area."""
 INFO_FILE, SHAPES_FILE, NET_FILE, PREVIEW_FILE = "site.json", "shapes.json", "roads.net.xml.gz", "preview.png"
-SCENARIO_FILE, FCD_FILE = "scenario/scenario.sumocfg", "fcd.npz"
+SCENARIO_FILE, FCD_FILE, GAINS_FOLDER = "scenario/scenario.sumocfg", "fcd.npz", "gains"
+_BUILT_IN_FOLDER = Path(__file__).parent / "data" / BUILT_IN
 
 
 class Findings(Schema):
@@ -68,7 +69,11 @@ class Site:
     info: SiteInfo
     buildings: Buildings
     lanes: NDArray[np.object_]
-    """Lane centre lines, for pictures."""
+    """Lane centre lines."""
+
+    @property
+    def is_built_in(self) -> bool:
+        return self.folder == _BUILT_IN_FOLDER
 
     @cached_property
     def _traffic_checksums(self) -> dict[str, str]:
@@ -114,7 +119,7 @@ def in_area(xy_m: NDArray, size_m: float) -> NDArray[np.bool_]:
 
 def load_site(name: str | Path) -> Site:
     """The built-in site, or the one in a folder."""
-    folder = Path(__file__).parent / "data" / BUILT_IN if name == BUILT_IN else Path(name).resolve()
+    folder = _BUILT_IN_FOLDER if name == BUILT_IN else Path(name).resolve()
     if not (folder / INFO_FILE).is_file():
         raise InputError(f"{name} is not a site. Use '{BUILT_IN}', or a folder made by 'startwin site build'.")
     record = read_record(folder / INFO_FILE, FORMAT)

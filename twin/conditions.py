@@ -1,12 +1,18 @@
 """When a setting can act, and when a law holds. A scenario that ignored either would mislabel its results."""
 
 from collections.abc import Callable
+from operator import attrgetter
 from typing import NamedTuple
 
 from twin.settings import TwinSettings
 
-STANDARD_CARRIERS_GHZ, STANDARD_CAR_HEIGHTS_M, STANDARD_MAX_BS_HEIGHT_M = (0.5, 100), (1.5, 22.5), 150
+_STANDARD = {"radio.carrier_ghz": (0.5, 100), "radio.bs_height_m": (1, 150), "vehicles.height_m": (1.5, 22.5)}
 """TR 38.901's ranges. It states UMi for a 10 m BS and UMa for 25 m, and none of its laws for one above 150 m."""
+LAW_RANGES: dict[str, dict[str, tuple[float, float]]] = {
+    "umi": _STANDARD,
+    "uma": _STANDARD,
+    "traced": {"radio.carrier_ghz": (1, 100)},  # That of ITU's concrete.
+}
 
 
 class Need(NamedTuple):
@@ -80,22 +86,15 @@ LAW_NEEDS = (
         'channel.law = "paper"',
         lambda settings: settings.channel.law == "paper",
     ),
-    Need("channel.shadowing", 'channel.law = "umi" or "uma"', lambda settings: settings.channel.law != "paper"),
+    Need("channel.shadowing", 'channel.law = "umi" or "uma"', lambda settings: settings.channel.law in ("umi", "uma")),
 )
 """Those of the built-in laws. A user's own law may read any setting."""
 
 
 def law_faults(settings: TwinSettings) -> list[str]:
     """What lies outside the range that the built-in law is stated for."""
-    if settings.channel.law == "paper":
-        return []
-    ranges = {
-        "radio.carrier_ghz": (settings.radio.carrier_ghz, *STANDARD_CARRIERS_GHZ),
-        "radio.bs_height_m": (settings.radio.bs_height_m, 1, STANDARD_MAX_BS_HEIGHT_M),
-        "vehicles.height_m": (settings.vehicles.height_m, *STANDARD_CAR_HEIGHTS_M),
-    }
     return [
         f"{settings.channel.law} holds for a {key} of {low:g} to {high:g}, not {value:g}"
-        for key, (value, low, high) in ranges.items()
-        if not low <= value <= high
+        for key, (low, high) in LAW_RANGES.get(settings.channel.law, {}).items()
+        if not low <= (value := attrgetter(key)(settings)) <= high
     ]

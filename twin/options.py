@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from startwin_core.registry import Registry
 
 if TYPE_CHECKING:
-    from twin.channel.propagation import ChannelLaw
+    from twin.channel.propagation import ChannelLaw, SiteLaw
     from twin.control.knowledge import Knowledge
     from twin.radio.access import Access
     from twin.radio.modes import SurfaceMode
@@ -32,10 +32,11 @@ KNOWLEDGE: "Registry[Knowledge]" = Registry(
         "none": "twin.control.knowledge:Nothing",
     }
 )
-LAWS: "Registry[ChannelLaw]" = Registry(
+LAWS: "Registry[ChannelLaw | SiteLaw]" = Registry(
     {
         "paper": "twin.channel.propagation:paper_law",
         "umi": "twin.channel.standard_law:standard_law",
         "uma": "twin.channel.standard_law:standard_law",
+        "traced": "twin.channel.traced_law:TracedGains",
     }
 )

@@ -21,6 +21,7 @@ from twin.channel.propagation import (
     ChannelLaw,
     Propagation,
     Rays,
+    SiteLaw,
     element_gain,
     gain_of,
 )
@@ -49,7 +50,8 @@ class Scene:
         self.reward = reward or paper_reward
         self.goal = Goal(settings, self.reward, self.device)
         self._buildings = Blockage(site.buildings, self.device) if settings.channel.blockage == "buildings" else None
-        self._law = channel_law or LAWS[settings.channel.law]
+        law = channel_law or LAWS[settings.channel.law]
+        self._law = law.stand_in if isinstance(law, SiteLaw) else law
         if self._buildings and settings.channel.wall_loss:
             self._law = through_walls(self._law, self._buildings)
         self.airspace = Airspace(site, settings, self.device)
@@ -60,6 +62,10 @@ class Scene:
                 "Raise radio.bs_height_m above the roof, or build the site with another --bs."
             )
         self._uav_start_xyz_m = self._surface_start()
+        self.law_checksums: list[str] = []
+        """Of the site's files that the law reads."""
+        if isinstance(law, SiteLaw):
+            self._law, self.law_checksums = law.on(site, settings, self._uav_start_xyz_m)
 
     @property
     def bs_xyz_m(self) -> Tensor:
@@ -77,6 +83,7 @@ class Scene:
             replace(site, buildings=buildings, lanes=site.lanes.copy()),
             copy.copy(self.airspace),
         )
+        scene.law_checksums = self.law_checksums.copy()
         return scene
 
     def no_faster_than(self, speed_mps: float) -> "Scene":

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
-from startwin.cli.options import AsJson
+from startwin.cli.options import AsJson, ConfigFile, Preset, Sets
 from startwin_core.errors import InputError
-from startwin_core.storage import require_unused
+from startwin_core.storage import atomic_path, require_unused
 
 if TYPE_CHECKING:
     from sumo_networks.build.options import BuildOptions
 
-app = typer.Typer(help="Build and inspect sites.", no_args_is_help=True, rich_markup_mode=None)
+app = typer.Typer(help="Build, inspect and trace sites.", no_args_is_help=True, rich_markup_mode=None)
 
 SiteFolder = Annotated[str, Argument(metavar="SITE", help="A site's folder, or intersection.")]
 Out = Annotated[Path, Option(metavar="SITE", help="The folder to make.")]
@@ -129,6 +129,47 @@ def los(
     from sumo_networks.site import load_site
 
     answer_rays(load_site(site), rays, sys.stdout)
+
+
+@app.command()
+def trace(
+    site: SiteFolder,
+    preset: Preset = None,
+    config_file: ConfigFile = None,
+    sets: Sets = None,
+    spacing: Annotated[
+        float | None, Option(metavar="METRES", min=2, max=5000, help="Of the grid of UAV places. Default: 16.")
+    ] = None,
+    rays: Annotated[
+        int | None, Option(metavar="N", min=100, max=10_000_000, help="From each of those places. Default: 1000000.")
+    ] = None,
+) -> None:
+    """Trace a site with Sionna RT, for channel.law=traced. The settings give the carrier and the heights."""
+    from startwin.config.compose import ConfigRequest
+
+    config = ConfigRequest(preset, config_file, site, None, sets or ()).resolve(channel={"law": "traced"})
+    from startwin.playing.tracing import trace_site
+    from startwin.text.site_summary import traces_summary
+    from sumo_networks.site import load_site
+
+    trace_site(config, spacing, rays)
+    print(traces_summary(load_site(site)))
+
+
+@app.command()
+def export(
+    site: SiteFolder,
+    out: Annotated[Path | None, Option(metavar="FOLDER", help="The folder to make. Default: SITE/sionna.")] = None,
+) -> None:
+    """Write a site as a scene that Sionna RT opens."""
+    from sumo_networks.site import load_site
+    from sumo_networks.tracing.export import SCENE_FILE, write_scene
+
+    loaded = load_site(site)
+    require_unused(out := out or Path(f"{site}-sionna" if loaded.is_built_in else f"{site}/sionna"))
+    with atomic_path(out) as draft:
+        write_scene(loaded, draft)
+    print(out / SCENE_FILE)
 
 
 def _options(given: dict[str, Any]) -> "BuildOptions":

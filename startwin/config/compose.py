@@ -78,6 +78,10 @@ class Config(TwinSettings):
         return TwinSettings(**{name: getattr(self, name) for name in TwinSettings.model_fields})
 
     @property
+    def reads_trace(self) -> bool:
+        return self.channel.law == "traced" and not self.code.channel_law
+
+    @property
     def kept(self) -> frozenset[str]:
         """Those of `FOLLOWING` that were given a value, and so follow nothing."""
         return self._kept

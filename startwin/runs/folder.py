@@ -3,6 +3,7 @@
 import platform
 import shutil
 from dataclasses import dataclass, field
+from functools import partial
 from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any, Self
@@ -16,9 +17,11 @@ from startwin.runs.checkpoints import save_state, stored_state
 from startwin.runs.migrations import checkpoint_from_format_1, config_from_format_1, policy_from_format_1
 from startwin_core.errors import InputError
 from startwin_core.storage import DamagedError, atomic_path, read_record, remove_drafts, require_unused, write_record
-from sumo_networks.site import BUILT_IN, SCENARIO_FILE, load_site
+from sumo_networks.site import BUILT_IN, GAINS_FOLDER, SCENARIO_FILE, load_site
+from sumo_networks.tracing.gain_maps import gains_folder
 
 FORMAT = 2
+_SITE_FOLDERS = (Path(SCENARIO_FILE).parent.name, GAINS_FOLDER)
 _PACKAGES = ("startwin", "torch", "numpy", "numba", "shapely", "eclipse-sumo", "libsumo", "traci")
 
 
@@ -29,7 +32,12 @@ def package_versions() -> dict[str, str]:
 
 def _foreign_folders(folder: str, names: list[str]) -> list[str]:
     """Runs may be kept inside a site's folder, this one among them."""
-    return [name for name in names if Path(folder, name).is_dir() and name != Path(SCENARIO_FILE).parent.name]
+    return [name for name in names if Path(folder, name).is_dir() and name not in _SITE_FOLDERS]
+
+
+def _keeps_site(config: Config) -> bool:
+    """The built-in one is kept only for its traced gains, which no second trace would repeat exactly."""
+    return config.site != BUILT_IN or config.reads_trace
 
 
 @dataclass
@@ -50,8 +58,11 @@ class Run:
         require_unused(folder)
         with atomic_path(folder) as draft:
             draft.mkdir()
-            if config.site != BUILT_IN:
-                shutil.copytree(load_site(config.site).folder, draft / SITE_FOLDER, ignore=_foreign_folders)
+            if _keeps_site(config):
+                site, copy = load_site(config.site), partial(shutil.copytree, ignore=_foreign_folders)
+                copy(site.folder, draft / SITE_FOLDER)
+                if site.is_built_in:
+                    copy(gains_folder(site), draft / SITE_FOLDER / GAINS_FOLDER)
             cls(draft, config, traffic, device).save()
         return cls(folder, config, traffic, device)
 
@@ -70,7 +81,7 @@ class Run:
 
     @property
     def scenario(self) -> Config:
-        site = self.config.site if self.config.site == BUILT_IN else str(self.folder / SITE_FOLDER)
+        site = str(self.folder / SITE_FOLDER) if _keeps_site(self.config) else BUILT_IN
         return self.config.changed({"site": site})
 
     @property

@@ -21,6 +21,7 @@ from startwin_core.code_digest import code_digest
 from startwin_core.errors import InputError
 from startwin_core.trees import flatten, merge
 from sumo_networks.site import load_site
+from twin.scene import Scene
 
 QUICK_EPISODES = 8
 QUICK_SETTINGS = {
@@ -90,6 +91,7 @@ def shortened(study: Study) -> Study:
 def plan(study: Study, path: Path, quick: bool, device: str = "cpu") -> tuple[list[Row], list[Job]]:
     """Every setting is validated here, before anything runs."""
     site_digest = cache(lambda site: load_site(site).digest)
+    traces_under = cache(lambda site, settings: Scene(load_site(site), settings).law_checksums)
     our_code, versions, this_once = code_digest(__name__), package_versions(), uuid.uuid4().hex
     user_code = cache(fingerprint)
     names = [load_site(site).info.name for site in study.sites]
@@ -100,9 +102,13 @@ def plan(study: Study, path: Path, quick: bool, device: str = "cpu") -> tuple[li
         """What identifies a controller, reward or law. One that may read any file is new every time."""
         return (user_code(name) or this_once + name) if name and ".py:" in name else name
 
+    def traces(site: str, config: Config) -> list[str]:
+        return traces_under(site, config.twin) if config.reads_trace else []
+
     def digest(config: Config, *more: Any, ignoring: str) -> str:
         content = config.model_dump(mode="json", exclude={"site", "more_sites", "code", ignoring})
         sites = [site_digest(site) for site in (config.site, *config.more_sites)]
+        sites += [checksum for site in (config.site, *config.more_sites) for checksum in traces(site, config)]
         code = [identity(address) for _, address in config.code]
         terms = [our_code, versions, device.partition(":")[0], content, sites, code, more]
         return hashlib.sha256(json.dumps(terms, sort_keys=True).encode()).hexdigest()[:20]

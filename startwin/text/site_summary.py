@@ -3,13 +3,15 @@
 from typing import Any
 
 from sumo_networks.site import PREVIEW_FILE, Site
+from sumo_networks.tracing.gain_maps import stored_accounts
 
 
 def site_facts(site: Site) -> dict[str, Any]:
     info = site.info
     facts = info.model_dump(mode="json", exclude={"findings", "frame"}) | info.findings.model_dump(mode="json")
     center = info.frame.to_crs([info.size_m / 2] * 2)[::-1].round(6).tolist() if info.frame.projection else None
-    return facts | {"center_lat_lon": center, "frame": info.frame.model_dump(mode="json")}
+    traced = {name: account.model_dump(exclude={"shapes"}) for name, account in stored_accounts(site).items()}
+    return facts | {"center_lat_lon": center, "frame": info.frame.model_dump(mode="json"), "traced": traced}
 
 
 def site_summary(site: Site) -> str:
@@ -39,7 +41,14 @@ def site_summary(site: Site) -> str:
         ("Base station", "{:g}m,{:g}m".format(*info.bs_xy_m)),
         ("UAV start", "{:g}m,{:g}m".format(*info.uav_start_xy_m)),
         *(("Note", note) for note in found.notes),
+        *(("Traced", line) for line in traces_summary(site).splitlines()),
         ("Credit", info.attribution),
         ("Preview", str(site.folder / PREVIEW_FILE) * (site.folder / PREVIEW_FILE).is_file()),
     ]
     return "\n".join(f"{label:<14}{text}" for label, text in rows if text)
+
+
+def traces_summary(site: Site) -> str:
+    return "\n".join(
+        f"{name}: no ray reached {account.unreached:.1%} of it" for name, account in stored_accounts(site).items()
+    )

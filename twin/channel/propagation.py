@@ -1,12 +1,14 @@
 """What a channel law is, the paper's law (eq. 9), and the losses that apply on top of any law."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
 from startwin_core.tensors import constant, tensor_record
+from sumo_networks.site import Site
 from twin.settings import TwinSettings
 from twin.settings.radio import SPEED_OF_LIGHT_MPS
 
@@ -42,6 +44,17 @@ class Propagation:
 
 
 ChannelLaw = Callable[[Rays, TwinSettings], Propagation]
+
+
+class SiteLaw(ABC):
+    """A law that reads what a site keeps for the surface's place or altitude."""
+
+    stand_in: ChannelLaw
+    """The law by which a roof is chosen, before that place is known."""
+
+    @abstractmethod
+    def on(self, site: Site, settings: TwinSettings, surface_xyz_m: Tensor) -> tuple[ChannelLaw, list[str]]:
+        """The law, and the checksums of what it reads."""
 
 
 def paper_law(rays: Rays, settings: TwinSettings) -> Propagation:

@@ -81,6 +81,8 @@ class TwinSettings(Schema):
             raise ValueError(
                 f"{self.channel.law} needs the BS, the cars and the surface above 1 m and at most 300 m up"
             )
+        if self.channel.law == "traced" and (self.channel.wall_loss or self.channel.blockage != "buildings"):
+            raise ValueError('traced needs channel.blockage = "buildings" and channel.wall_loss = false')
         if self.channel.wall_loss and self.channel.blockage != "buildings":
             raise ValueError('channel.wall_loss needs channel.blockage = "buildings"')
         return self

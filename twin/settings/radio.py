@@ -100,9 +100,9 @@ class LinkSettings(Schema):
 
 class ChannelSettings(Schema):
     law: Annotated[str, LAWS] = "paper"
-    """Eqs. 9-14 with the values below, or 3GPP's UMi or UMa on the ground and UMi-AV in the air."""
+    """Eqs. 9-14 with the values below; 3GPP's UMi or UMa, with UMi-AV in the air; or the gains of `site trace`."""
     shadowing: bool = True
-    """Whether links are shadowed, under a law that has shadowing. The paper's has none."""
+    """Whether links are shadowed, under a law that has shadowing. Only 3GPP's have."""
     doppler: bool = False
     """Whether fading changes within a slot, with the cars' and the UAV's speeds. Otherwise a slot's frames share it."""
     wall_loss: bool = False
