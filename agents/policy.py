@@ -89,7 +89,7 @@ class PolicyController(Controller):
 
     def _within_speed(self, action: Action) -> Action:
         """That of its own scene, which may be below the twin's."""
-        return replace(action, move_m=limit_move(action.move_m, self.settings.max_move_m))
+        return replace(action, move_m=limit_move(action.move_m, self.settings.max_move_m, self.settings.max_climb_m))
 
     def _infer(self, decide: Callable[[Any, TwinSettings], Answer], observation: Observation) -> Answer:
         """Inference mode is quicker, but its tensors cannot enter a gradient. So none may stay in a state's caches."""

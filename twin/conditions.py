@@ -53,7 +53,12 @@ MODEL_NEEDS = (
     ),
     Need("radio.bs_yaw_deg", "radio.bs_antennas above 1", lambda settings: settings.radio.has_array),
     Need("surface.power_dbm", "surface.gain_db above 0", lambda settings: settings.surface.is_active),
-    Need("uav.weight_n", "uav.payload_kg above 0", lambda settings: settings.uav.payload_kg > 0),
+    Need(
+        "uav.weight_n",
+        "uav.payload_kg above 0, or altitude control",
+        lambda settings: settings.uav.payload_kg > 0 or settings.controls_altitude,
+    ),
+    Need("uav.max_climb_mps", "uav.min_altitude_m or uav.max_altitude_m", lambda settings: settings.controls_altitude),
     Need(
         "surface.coupled_phases",
         'surface.mode = "energy-splitting"',

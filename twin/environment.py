@@ -110,7 +110,8 @@ class Twin:
         self._draws = Draws(episodes, self.settings, device)
         nothing = torch.zeros(len(episodes), vehicles.seats, 3, device=device)
         queue = nothing[:, : vehicles.users, 0]
-        self._move_m = nothing[:, 0, :2]
+        self._move_m = nothing[:, 0, : self.settings.move_size]
+        self._course = self.scene.mission and self.scene.mission.begin(len(episodes))
         return self._begin_slot(
             slot=0,
             uav_xyz_m=self.scene.uav_start_xyz_m.repeat(len(episodes), 1),
@@ -130,8 +131,8 @@ class Twin:
         action = action if trusted else checked(action, state.active_users, settings)
         action = make_feasible(action, state.active_users, settings)
         if not truth.frame:
-            self._destination_m = self.scene.airspace.fly(truth.uav_xyz_m, action.move_m)
-            self._move_m = (self._destination_m - truth.uav_xyz_m)[:, :2]
+            self._destination_m = self._fly(action.move_m)
+            self._move_m = (self._destination_m - truth.uav_xyz_m)[:, : settings.move_size]
             self._sensing.fly_at(self._move_m / settings.episode.slot_s)
         sent = transmit(truth, self._seen, replace(action, move_m=self._move_m), settings)
         energy_j, by_age = flight_energy_j(self._move_m, settings, action.phases is not None), state.queue_by_age
@@ -179,6 +180,13 @@ class Twin:
             was_active=last.truth.active,
             **past,
         )
+
+    def _fly(self, move_m: Tensor) -> Tensor:
+        truth, mission = self._truth, self.scene.mission
+        if mission is None or self._course is None:
+            return self.scene.airspace.fly(truth.uav_xyz_m, move_m)
+        destination_m, self._course = mission.fly(truth.uav_xyz_m, move_m, truth.slot, self._course)
+        return destination_m
 
     def _seats_by_slot(self, episodes: Sequence[Episode]) -> Iterator[tuple[Cars, Tensor, Tensor]]:
         seating, device = Seating(episodes, self.settings.vehicles), self.scene.device

@@ -27,6 +27,7 @@ from twin.channel.propagation import (
 )
 from twin.channel.walls import through_walls
 from twin.geometry.airspace import Airspace, blocks
+from twin.geometry.mission import Mission
 from twin.geometry.rooftop import best_roof_corner
 from twin.geometry.uav import in_body_frame
 from twin.options import LAWS
@@ -62,6 +63,7 @@ class Scene:
                 "Raise radio.bs_height_m above the roof, or build the site with another --bs."
             )
         self._uav_start_xyz_m = self._surface_start()
+        self.mission = Mission(site, settings, self.airspace, self._uav_start_xyz_m) if settings.end_xyz_m else None
         self.law_checksums: list[str] = []
         """Of the site's files that the law reads."""
         if isinstance(law, SiteLaw):
@@ -83,7 +85,8 @@ class Scene:
             replace(site, buildings=buildings, lanes=site.lanes.copy()),
             copy.copy(self.airspace),
         )
-        scene.law_checksums = self.law_checksums.copy()
+        scene.airspace.zones = self.airspace.zones[np.arange(len(self.airspace.zones))]
+        scene.law_checksums, scene.mission = self.law_checksums.copy(), copy.copy(self.mission)
         return scene
 
     def no_faster_than(self, speed_mps: float) -> "Scene":

@@ -1,4 +1,4 @@
-"""The controllers that learn nothing: equal power, hovering, and half the power to each side."""
+"""The controllers that learn nothing: equal power, half of it to each side, and hovering or a straight flight."""
 
 import math
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ class NoSurface(Controller):
     def act(self, observation: Observation) -> Action:
         active = observation.state.active_users
         return Action(
-            move_m=observation.queue.new_zeros(len(active), 2),
+            move_m=self.scene.airspace.straight_move_m(observation.uav_xyz_m, observation.slot),
             beta=torch.full_like(observation.last_beta, 0.5),
             phases=self.phases(observation),
             power_w=active * (self.settings.radio.power_w / active.sum(dim=-1, keepdim=True).clamp(min=1)),

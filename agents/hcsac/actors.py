@@ -26,7 +26,16 @@ from agents.optimiser.objective import Objective
 from agents.policy import Proposals
 from startwin_core.layout import Layout
 from startwin_core.tensors import constant, map_tensors, mean_over_active
-from twin.control.action import HIGH_LEVEL, MARGINS, Action, precoded, to_beta, to_margins_db, to_move_m, to_total_w
+from twin.control.action import (
+    MARGINS,
+    Action,
+    high_level_layout,
+    precoded,
+    to_beta,
+    to_margins_db,
+    to_move_m,
+    to_total_w,
+)
 from twin.control.beam_action import (
     Choice,
     beam_phases,
@@ -84,6 +93,10 @@ class HighLevel(BeamPolicy):
 
     def perceive(self, observation: Observation, scene: Scene, rngs: Sequence[np.random.Generator]) -> Features:
         features = super().perceive(observation, scene, rngs)
+        if self.frozen == "path" and scene.mission:
+            return replace(
+                features, given_move_m=scene.airspace.straight_move_m(observation.uav_xyz_m, observation.slot)
+            )
         return replace(features, given_phases=random_phases(rngs, scene)) if self.frozen == "phases" else features
 
     def high_level(
@@ -92,10 +105,13 @@ class HighLevel(BeamPolicy):
         """The move, beta, and their outputs' log densities."""
         outputs = self.high(features.inputs, features.groups)[0][0]
         squashed, log_probs = high_level_gaussian(outputs, features, settings).squashed(generator)
-        parts = HIGH_LEVEL.split(squashed)
+        parts = high_level_layout(settings).split(squashed)
         move_m, beta = to_move_m(parts["move"], settings), to_beta(parts["beta"])
-        if self.frozen == "path":
-            move_m = constant((FIXED_PATH_MPS * settings.episode.slot_s, 0.0), beta.device).expand_as(move_m)
+        if features.given_move_m is not None:
+            move_m = features.given_move_m
+        elif self.frozen == "path":
+            eastwards_m = (FIXED_PATH_MPS * settings.episode.slot_s, 0.0, 0.0)[: settings.move_size]
+            move_m = constant(eastwards_m, beta.device).expand_as(move_m)
         return move_m, torch.full_like(beta, 0.5) if self.frozen == "split" else beta, log_probs
 
 

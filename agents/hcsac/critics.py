@@ -89,8 +89,8 @@ class Critics(nn.Module):
 
 def post_decision_state(features: Features, move_m: Tensor, settings: TwinSettings) -> tuple[PostDecisionState, Tensor]:
     """Where a move leads, and its energy. Both are differentiable in the move."""
-    move_m, probes = limit_move(move_m, settings.max_move_m), features.probes
+    move_m, probes = limit_move(move_m, settings.max_move_m, settings.max_climb_m), features.probes
     weights = probe_weights(move_m, settings)
-    room = (weights * probes.room).sum(dim=-1, keepdim=True) / weights[:, 1:].sum(dim=-1, keepdim=True)
+    room = probes.room_for(move_m, weights, settings)
     inputs = torch.cat([features.inputs[..., _LASTING], probes.at(weights)], dim=-1)
     return PostDecisionState(inputs, features.groups, features.not_done), flight_energy_j(move_m * room, settings)

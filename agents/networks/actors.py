@@ -65,7 +65,7 @@ class BeamPolicy(Policy):
         self, observation: Observation, scene: Scene, rngs: Sequence[np.random.Generator], before: Features
     ) -> Features:
         features = features_of(observation, scene, _plan_for(scene) if self.delivery else None, before)
-        return replace(features, given_phases=before.given_phases)
+        return replace(features, given_phases=before.given_phases, given_move_m=before.given_move_m)
 
     def act(self, seen: Features, settings: TwinSettings) -> Action:
         return self.decide(seen, None, settings).action
@@ -82,15 +82,20 @@ def _plan_for(scene: Scene) -> FlightPlan:
 
 
 def high_level_gaussian(outputs: Tensor, features: Features, settings: TwinSettings) -> Gaussian:
-    """Over HIGH_LEVEL, from outputs [batch, cars, HIGH_HEADS].
+    """Over `high_level_layout`, from outputs [batch, cars, HIGH_HEADS].
 
     The network weighs the features of each car's link, and each probe is scored by what would change there. So the
     move turns with the city, and no map can be memorised.
     """
     heads, places, cars = HIGH_HEADS.split(outputs), features.probes.places, outputs.shape[-2]
     weights = torch.add(constant(PLACE_PRIOR, outputs.device), heads["place_weights"], alpha=24)
-    changes = (places - places.mean(dim=1, keepdim=True)).flatten(-2)
-    scores = torch.bmm(changes, weights.reshape(len(outputs), -1, 1)).squeeze(-1) / (cars * settings.episode.slot_units)
+
+    def scored(changes: Tensor) -> Tensor:
+        scores = torch.bmm(changes.flatten(-2), weights.reshape(len(outputs), -1, 1)).squeeze(-1)
+        return scores / (cars * settings.episode.slot_units)
+
+    level, vertical = places.tensor_split([len(PROBES)], dim=1)
+    scores = scored(level - level.mean(dim=1, keepdim=True))
     # Their spread is bounded, since a saturated softmax learns nothing.
     scores = scores * (1 + scores.square().mean(dim=-1, keepdim=True) / 4).rsqrt()
     heading = scores.softmax(dim=-1) @ constant(PROBES, scores.device)
@@ -99,7 +104,11 @@ def high_level_gaussian(outputs: Tensor, features: Features, settings: TwinSetti
     reflect, transmit, _ = torch.bmm(features.groups.means, heads["pooled"]).unbind(dim=-2)
     pooled, pull = POOLED_HEADS.split(reflect + transmit), (reflect - transmit)[:, POOLED_HEADS.span("beta_pull")]
     move = 2 * pooled["pace"].tanh().exp()[:, None] * heading
-    spread = torch.stack([pooled["move_spread"], pooled["move_spread"], pooled["beta_spread"]], dim=-1)
+    if settings.controls_altitude:  # Up and down each count only where they beat staying level.
+        gains = scored(vertical - level[:, :1])
+        up, down = (2 * gains * (1 + gains.square() / 4).rsqrt()).sigmoid().split(1, dim=-1)
+        move = torch.cat([move, 2 * (up - down)], dim=-1)
+    spread = torch.stack([*[pooled["move_spread"]] * settings.move_size, pooled["beta_spread"]], dim=-1)
     return Gaussian(torch.cat([move, pull], dim=-1), spread)
 
 

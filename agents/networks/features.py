@@ -60,6 +60,8 @@ class Features:
     """[batch, sides, elements], for the scheme that does not choose them."""
     loads: Tensor | None = None
     """[batch, cars], under an array: those to start from."""
+    given_move_m: Tensor | None = None
+    """[batch, 2 or 3], for the scheme that flies straight to the end."""
 
 
 def features_of(

@@ -17,7 +17,7 @@ from agents.networks.gaussian import Gaussian
 from agents.networks.layers import CarNetwork, OptionalHeads
 from startwin_core.layout import Layout
 from startwin_core.tensors import mean_over_active
-from twin.control.action import HIGH_LEVEL, MARGINS, Action
+from twin.control.action import MARGINS, Action, high_level_layout
 from twin.control.beam_action import from_beams, low_level_layout
 from twin.radio.slot import receive
 from twin.settings import TwinSettings
@@ -57,7 +57,8 @@ class FlatPolicy(BeamPolicy):
     def by_level(self, values: Tensor, features: Features, settings: TwinSettings) -> tuple[Tensor, Tensor, Tensor]:
         """One value for each output, as those of the high level, those of the low level, and the latter's mask."""
         mask = low_level_mask(features, low_level_layout(settings))
-        return values[:, : HIGH_LEVEL.size], values[:, HIGH_LEVEL.size :], mask
+        high = high_level_layout(settings).size
+        return values[:, :high], values[:, high:], mask
 
     def sample(
         self, features: Features, generator: torch.Generator | None, settings: TwinSettings

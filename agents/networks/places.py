@@ -10,6 +10,7 @@ from agents.classical.place_values import capacity
 from startwin_core.layout import Layout
 from startwin_core.tensors import constant, length, tensor_record
 from twin.channel.fading import heading
+from twin.control.action import longest_moves_m
 from twin.control.flat_state import log_feeder, log_snr
 from twin.control.observation import Observation
 from twin.radio.budget import LinkBudget
@@ -29,6 +30,8 @@ PLACE_FEATURES = Layout(
 _BEARINGS = tuple((math.cos(turn * math.pi / 4), math.sin(turn * math.pi / 4)) for turn in range(8))
 PROBES = ((0.0, 0.0), *_BEARINGS)
 """Where the UAV could be in the next slot, as shares of its longest move: staying put, then eight bearings."""
+CLIMBS = ((0.0, 0.0, 1.0), (0.0, 0.0, -1.0))
+"""Two more, under altitude control."""
 FURTHER = tuple((units * east, units * north) for units in (4, 9) for east, north in _BEARINGS)
 """Further places, by the time of flight to them in units of `episode.planning_s`."""
 FLIGHT_DISCOUNT = 0.92
@@ -56,11 +59,30 @@ class Probes:
         """The probes' features, interpolated: [batch, cars, PLACE_FEATURES]."""
         return (weights[:, None] @ self.places.flatten(-2)).view_as(self.here)
 
+    def room_for(self, move_m: Tensor, weights: Tensor, settings: TwinSettings) -> Tensor:
+        """The share of a move that the airspace allows, which broadcasts against it."""
+        if not settings.controls_altitude:
+            return (weights * self.room).sum(dim=-1, keepdim=True) / weights[:, 1:].sum(dim=-1, keepdim=True)
+        weights, room = weights[:, 1 : len(PROBES)], self.room[:, 1 : len(PROBES)]
+        level, up = (weights * room).sum(dim=-1) / weights.sum(dim=-1), self.room[:, len(PROBES)]
+        return torch.stack([level, level, up], dim=-1)
+
 
 def probe_weights(move_m: Tensor, settings: TwinSettings) -> Tensor:
     """How much each probe says about the end of a move: smooth, where blockage itself is not. [batch, probes]."""
-    offsets = move_m[:, None] / max(settings.max_move_m, 1e-9) - constant(PROBES, move_m.device)
-    return (offsets.square().sum(dim=-1) / (-2 * PROBE_BLUR**2)).softmax(dim=-1)
+    offsets = move_m[:, None, :2] / max(settings.max_move_m, 1e-9) - constant(PROBES, move_m.device)
+    weights = (offsets.square().sum(dim=-1) / (-2 * PROBE_BLUR**2)).softmax(dim=-1)
+    if not settings.controls_altitude:
+        return weights
+    vertical = (move_m @ constant(CLIMBS, move_m.device).T / settings.max_climb_m).relu()  # Their changes add.
+    return torch.cat([weights[:, :1] - vertical.sum(dim=-1, keepdim=True), weights[:, 1:], vertical], dim=-1)
+
+
+def _in_3d(level: tuple, units: tuple[int, ...], settings: TwinSettings) -> tuple:
+    """Those moves and, under altitude control, straight up and down for these times."""
+    if not settings.controls_altitude:
+        return level
+    return (*((*move, 0.0) for move in level), *((0.0, 0.0, time * up) for time in units for *_, up in CLIMBS))
 
 
 def look_around(observation: Observation, scene: Scene, plan: FlightPlan | None) -> tuple[Probes, dict[str, Tensor]]:
@@ -69,11 +91,18 @@ def look_around(observation: Observation, scene: Scene, plan: FlightPlan | None)
     A street corner is a local optimum, so each probe also tells what lies beyond it: the return of the best flight that
     `plan` finds through it or, without one, the best capacity within a few seconds' flight.
     """
-    settings, airspace, count = scene.settings, scene.airspace, len(PROBES)
-    state, uav_xyz_m, reach_m = observation.state, observation.uav_xyz_m[:, None], max(settings.max_move_m, 1e-9)
-    unit_m = reach_m / settings.episode.slot_units
-    probes = airspace.fly(uav_xyz_m, constant(PROBES, scene.device) * reach_m)
-    further = airspace.within_area(uav_xyz_m, constant(FURTHER, scene.device) * unit_m)
+    settings, airspace, state, uav_xyz_m = (
+        scene.settings,
+        scene.airspace,
+        observation.state,
+        observation.uav_xyz_m[:, None],
+    )
+    moves, ways = (constant(_in_3d(*each, settings), scene.device) for each in ((PROBES, (1,)), (FURTHER, (4, 9))))
+    count, reach_m, units = len(moves), longest_moves_m(settings, scene.device), settings.episode.slot_units
+    reached = airspace.fly(uav_xyz_m, moves * reach_m)
+    probes = airspace.homeward(reached, observation.slot + 1)
+    further = airspace.within_area(uav_xyz_m, ways * (reach_m / units))
+    further = airspace.homeward(further, observation.slot + length(ways) / units)
     paths = scene.paths(probes if plan else torch.cat([probes, further], dim=1), observation.next_vehicle_xyz_m)
     budget = LinkBudget.of(paths, settings)
     gain, blocked, distance = map(paths.by_place, (paths.gain, paths.rays.blocked, paths.rays.distance_m))
@@ -81,13 +110,18 @@ def look_around(observation: Observation, scene: Scene, plan: FlightPlan | None)
     ahead = paths.by_place((paths.rays.direction @ normal * paths.rays.distance_m / 30).tanh())
 
     if plan:
-        circling, flying = plan.returns(observation)
+        circling, flying, climbing = plan.returns(observation)
         returns = torch.cat([circling.mean(dim=-1, keepdim=True), flying], dim=-1)
         look_ahead = (returns - returns.amax(dim=-1, keepdim=True)).clamp(min=-MAX_REGRET) / RETURN_SCALE
+        if climbing is not None:
+            gains = climbing.clamp(-MAX_REGRET, MAX_REGRET) / RETURN_SCALE
+            look_ahead = torch.cat([look_ahead, look_ahead[:, :1] + gains], dim=-1)
     else:
-        near, far = capacity(budget, state, settings).split_with_sizes([count, len(FURTHER)], dim=1)
+        near, far = capacity(budget, state, settings).split_with_sizes([count, len(ways)], dim=1)
         far = far.masked_fill(airspace.crosses_tower(uav_xyz_m, further), 0)
-        discounts = (length(probes[:, :, None] - further[:, None]) * (math.log(FLIGHT_DISCOUNT) / unit_m)).exp()
+        discounts = (
+            airspace.slots_between(probes[:, :, None], further[:, None]) * (math.log(FLIGHT_DISCOUNT) * units)
+        ).exp()
         look_ahead = (near + (discounts * (far[:, None] - near[..., None])).amax(dim=-1).relu()) / 4
 
     places = {
@@ -105,5 +139,5 @@ def look_around(observation: Observation, scene: Scene, plan: FlightPlan | None)
         "next_direct_blocked": blocked.direct,
         "next_direct_distance": distance.direct / LENGTH_SCALE_M,
     }
-    room = length(probes - uav_xyz_m) / reach_m
+    room = airspace.slots_between(uav_xyz_m, reached)
     return Probes(PLACE_FEATURES.join(places) * state.active[:, None, :, None], room), direct

@@ -13,7 +13,7 @@ from agents.policy import Policy
 from agents.rivals.sac import Sac
 from agents.training.learner import Setup
 from agents.training.optimisers import Temperatures
-from twin.control.action import HIGH_LEVEL, Action, from_raw, raw_layout
+from twin.control.action import Action, from_raw, high_level_layout, raw_layout
 from twin.control.flat_state import flat_size, flat_state, seated_users
 from twin.control.observation import Observation
 from twin.environment import Step
@@ -51,9 +51,10 @@ class RawPolicy(Policy):
     def __init__(self, settings: TwinSettings, generator: torch.Generator) -> None:
         super().__init__()
         self._made_for = settings
-        low_level_size = raw_layout(settings).size - HIGH_LEVEL.size
-        self.high = Perceptron(flat_size(settings), 2 * HIGH_LEVEL.size, generator)
-        self.low = Perceptron(flat_size(settings) + HIGH_LEVEL.size, 2 * low_level_size, generator)
+        high_level_size = high_level_layout(settings).size
+        low_level_size = raw_layout(settings).size - high_level_size
+        self.high = Perceptron(flat_size(settings), 2 * high_level_size, generator)
+        self.low = Perceptron(flat_size(settings) + high_level_size, 2 * low_level_size, generator)
 
     def perceive(self, observation: Observation, scene: Scene, rngs: Sequence[np.random.Generator]) -> Tensor:
         return flat_state(observation, scene, self._made_for)

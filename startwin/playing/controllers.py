@@ -121,12 +121,20 @@ def idle_in_play(keys: Collection[str], config: Config, scheme: str, refine: int
 def _require_same_size(trained: Config, config: Config) -> None:
     def sizes(each: Config) -> tuple:
         loads = each.vehicles.seats * each.radio.has_array
-        return each.vehicles.users, each.surface.elements, each.radio.power_control, each.radio.rates, loads
+        return (
+            each.vehicles.users,
+            each.surface.elements,
+            each.radio.power_control,
+            each.radio.rates,
+            loads,
+            each.move_size,
+        )
 
     if SCHEMES[trained.agent].fixed_size and sizes(trained) != sizes(config):
         raise InputError(
             f"{trained.agent} serves only the {trained.vehicles.users} users, {trained.surface.elements} elements and "
-            "power control and rates of its training. It needs an array if it had one, and then as many eavesdroppers."
+            "power control, altitude control and rates of its training. "
+            "It needs an array if it had one, and then as many eavesdroppers."
         )
 
 

@@ -39,11 +39,12 @@ def _by_link(channels: Links) -> Links:
 
 
 def _ends_mps(paths: Paths, car_mps: Tensor, uav_mps: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """For each link: its car's speed, its UAV's speed, and how fast it grows longer. Velocities are horizontal."""
-    uav_mps = uav_mps.unsqueeze(1)
+    """For each link: its car's speed, its UAV's speed, and how fast it grows longer. Only the UAV may climb."""
+    axes = uav_mps.shape[-1]
+    uav_mps, car_mps = uav_mps.unsqueeze(1), torch.constant_pad_nd(car_mps, (0, axes - 2))
     of_car = torch.cat([car_mps, torch.zeros_like(uav_mps), car_mps], dim=1)
     of_uav = torch.cat([torch.zeros_like(car_mps), uav_mps.expand(-1, 1 + paths.cars, -1)], dim=1)
-    return length(of_car), length(of_uav), ((of_car - of_uav) * paths.rays.direction[..., :2]).sum(dim=-1)
+    return length(of_car), length(of_uav), ((of_car - of_uav) * paths.rays.direction[..., :axes]).sum(dim=-1)
 
 
 class MovingChannels:

@@ -17,7 +17,7 @@ FRAMES_AT_ONCE = 10
 
 @dataclass
 class Motion:
-    """Horizontal velocities in one slot: [episodes, cars, 2], and [episodes, 2] for the UAV."""
+    """Velocities in one slot: [episodes, cars, 2], and [episodes, 2 or 3] for the UAV."""
 
     car_mps: Tensor
     uav_before_mps: Tensor

@@ -1,10 +1,12 @@
 """The law `traced`: free space where there is a line of sight, plus the other paths that Sionna RT found."""
 
+import math
 import shlex
 from functools import partial
 from operator import attrgetter
 from typing import Any
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
@@ -17,23 +19,33 @@ from twin.channel.propagation import DIRECT, FEEDER, ChannelLaw, Propagation, Ra
 from twin.channel.standard_law import standard_law
 from twin.settings import TwinSettings
 
-COVERED = ("radio.carrier_ghz", "radio.bs_height_m", "vehicles.height_m", "uav.altitude_m")
+COVERED = (
+    "radio.carrier_ghz",
+    "radio.bs_height_m",
+    "vehicles.height_m",
+    "uav.altitude_m",
+    "uav.min_altitude_m",
+    "uav.max_altitude_m",
+)
 """The settings that a trace is for."""
+LEVEL_GAP_M = 20.0
+"""Under altitude control, the most between two traced altitudes. Each takes a whole trace's time."""
 
 
 def links_needed(site: Site, settings: TwinSettings, surface_xyz_m: list[float]) -> list[Link]:
-    """The direct, the feeder's and the air's. `surface_xyz_m` is where the surface starts."""
+    """The direct link's, then the feeder's and the air's at each altitude. The surface starts at `surface_xyz_m`."""
     x_m, y_m, height_m = (round(each, 2) for each in surface_xyz_m)
+    low_m, high_m = settings.uav.altitudes_m if settings.controls_altitude else (height_m, height_m)
     radio, car_m = settings.radio, settings.vehicles.height_m
-    return [
-        Link("direct", radio.carrier_ghz, site.info.bs_xy_m, radio.bs_height_m, car_m),
-        Link("feeder", radio.carrier_ghz, site.info.bs_xy_m, radio.bs_height_m, height_m),
-        Link("air", radio.carrier_ghz, None if settings.surface.flies else (x_m, y_m), height_m, car_m),
-    ]
+    links = [Link("direct", radio.carrier_ghz, site.info.bs_xy_m, radio.bs_height_m, car_m)]
+    for level_m in np.linspace(low_m, high_m, math.ceil((high_m - low_m) / LEVEL_GAP_M) + 1).round(2).tolist():
+        links.append(Link("feeder", radio.carrier_ghz, site.info.bs_xy_m, radio.bs_height_m, level_m))
+        links.append(Link("air", radio.carrier_ghz, None if settings.surface.flies else (x_m, y_m), level_m, car_m))
+    return links
 
 
 class TracedGains(SiteLaw):
-    """Losses are interpolated in dB, between four sources and four cells. The Rician factor follows from them too."""
+    """Losses are interpolated in dB, between sources, cells and altitudes. The Rician factor follows from them too."""
 
     stand_in = staticmethod(standard_law)
 
@@ -45,13 +57,21 @@ class TracedGains(SiteLaw):
                 f"{site.info.name} has no trace that covers this carrier, BS and these heights. Run: "
                 + _command(site, settings, links[-1])
             )
-        tables = (site.info.size_m, *(part for each in maps for part in (each.steps, each.cell_of)))
-        return partial(_traced_law, place(tables, surface_xyz_m.device)), [gains.checksum for gains in maps]
+        direct, *hops = (place((each.steps, each.cell_of), surface_xyz_m.device) for each in maps)
+        heights_m = [link.source_height_m for link in links[2::2]]
+        levels = [
+            (site.info.size_m, heights_m[0], heights_m[-1], len(heights_m), level, *direct, *feeder, *air)
+            for level, (feeder, air) in enumerate(zip(hops[::2], hops[1::2], strict=True))
+        ]
+        return partial(_traced_law, levels), [gains.checksum for gains in maps]
 
 
-def _traced_law(tables: tuple[Any, ...], rays: Rays, settings: TwinSettings) -> Propagation:
-    over_free_space_db = torch.empty_like(rays.distance_m)
-    _look_up(over_free_space_db, rays.kind, rays.start_xyz_m.contiguous(), rays.end_xyz_m.contiguous(), fixed=tables)
+def _traced_law(levels: list[tuple[Any, ...]], rays: Rays, settings: TwinSettings) -> Propagation:
+    over_free_space_db = torch.zeros_like(rays.distance_m)
+    for tables in levels:
+        _add_level(
+            over_free_space_db, rays.kind, rays.start_xyz_m.contiguous(), rays.end_xyz_m.contiguous(), fixed=tables
+        )
     scattered, clear = gain_of(over_free_space_db), ~rays.blocked
     loss_db = free_space_loss_db(rays.distance_m, settings.radio.carrier_ghz)
     return Propagation(loss_db.sub((scattered + clear).log10(), alpha=10), rician=clear / scattered)
@@ -94,16 +114,19 @@ def _loss_db(steps: NDArray, cell_of: NDArray, size_m: float, source: NDArray, t
 
 
 @Kernel
-def _look_up(
+def _add_level(
     worker: int, workers: int, loss_db: NDArray, kind: NDArray, starts: NDArray, ends: NDArray, *tables: Any
 ) -> None:
-    size_m, direct, direct_cells, feeder, feeder_cells, air, air_cells = tables
+    """Add one altitude's part of each loss."""
+    size_m, low_m, high_m, levels, level, direct, direct_cells, feeder, feeder_cells, air, air_cells = tables
     for index in range(worker, loss_db.size, workers):
         episode, link = index // len(kind), index % len(kind)
         start, end = starts[episode, link], ends[episode, link]
+        at = min(max((start[2] - low_m) / max(high_m - low_m, 1e-9), 0.0), 1.0) * (levels - 1)
+        weight = 1 - abs(at - level)
         if kind[link] == DIRECT:
             loss_db[episode, link] = _loss_db(direct, direct_cells, size_m, start, end)
-        elif kind[link] == FEEDER:  # It runs towards the BS.
-            loss_db[episode, link] = _loss_db(feeder, feeder_cells, size_m, end, start)
-        else:
-            loss_db[episode, link] = _loss_db(air, air_cells, size_m, start, end)
+        elif weight > 0 and kind[link] == FEEDER:  # It runs towards the BS.
+            loss_db[episode, link] += weight * _loss_db(feeder, feeder_cells, size_m, end, start)
+        elif weight > 0:
+            loss_db[episode, link] += weight * _loss_db(air, air_cells, size_m, start, end)

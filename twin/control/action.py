@@ -22,14 +22,12 @@ LOAD_RANGE = 7.0
 MARGIN_RANGE_DB = 12.0
 """An output moves a margin by up to this from the built-in one."""
 MARGINS = "user_margin", "eavesdropper_margin"
-HIGH_LEVEL = Layout(("move", 2), "beta")
-"""The outputs that every kind of action starts with."""
 
 
 @tensor_record
 class Action:
     move_m: Tensor
-    """[episodes, 2]: the UAV's displacement."""
+    """[episodes, 2]: the UAV's displacement, east and north. Under altitude control a third entry may climb."""
     beta: Tensor
     """[episodes]: the reflecting share of the power, the elements or the slot, by `surface.mode`."""
     phases: Tensor | None
@@ -60,9 +58,19 @@ class Action:
         return self.power_w.sum(dim=-1) + (0 if self.noise_w is None else self.noise_w)
 
 
+def high_level_layout(settings: TwinSettings) -> Layout:
+    """The outputs that every kind of action starts with."""
+    return Layout(("move", settings.move_size), "beta")
+
+
+def longest_moves_m(settings: TwinSettings, device: torch.device) -> Tensor:
+    """Along each axis of a move."""
+    return constant((settings.max_move_m, settings.max_move_m, settings.max_climb_m)[: settings.move_size], device)
+
+
 def to_move_m(squashed: Tensor, settings: TwinSettings) -> Tensor:
-    """The move that outputs in [-1, 1] ask for. `Scene.fly` applies eqs. 66-67 to it."""
-    return squashed * settings.max_move_m
+    """The move that outputs in [-1, 1] ask for. `Airspace.fly` applies eqs. 66-67 to it."""
+    return squashed * longest_moves_m(settings, squashed.device)
 
 
 def to_beta(squashed: Tensor) -> Tensor:
@@ -131,7 +139,7 @@ def precoded(action: Action, outputs: Mapping[str, Tensor], settings: TwinSettin
 def raw_layout(settings: TwinSettings) -> Layout:
     """The paper's raw action (eq. 65)."""
     low_level = Layout(("phases", 2 * settings.surface.elements), ("logits", settings.vehicles.users))
-    return with_options(HIGH_LEVEL + low_level, settings)
+    return with_options(high_level_layout(settings) + low_level, settings)
 
 
 def from_raw(squashed: Tensor, active_users: Tensor, settings: TwinSettings) -> Action:

@@ -8,7 +8,16 @@ from torch import Tensor
 
 from startwin_core.layout import Layout
 from startwin_core.tensors import map_tensors, squared_magnitude, tensor_record
-from twin.control.action import HIGH_LEVEL, Action, precoded, to_beta, to_move_m, to_shares, to_total_w, with_options
+from twin.control.action import (
+    Action,
+    high_level_layout,
+    precoded,
+    to_beta,
+    to_move_m,
+    to_shares,
+    to_total_w,
+    with_options,
+)
 from twin.control.flat_state import path_strength
 from twin.radio.link import audible_sides, combine, via_surface
 from twin.radio.state import SlotState
@@ -85,7 +94,7 @@ def low_level_layout(settings: TwinSettings) -> Layout:
 
 
 def beam_layout(settings: TwinSettings) -> Layout:
-    return HIGH_LEVEL + low_level_layout(settings)
+    return high_level_layout(settings) + low_level_layout(settings)
 
 
 def sparse_shares(logits: Tensor, active_users: Tensor) -> Tensor:

@@ -21,7 +21,7 @@ def checked(action: Action, active_users: Tensor, settings: TwinSettings) -> Act
         raise InputError(f"A controller must return a startwin.Action, not {type(action).__name__}.")
     (episodes, users), antennas = active_users.shape, settings.radio.bs_antennas
     shapes = {
-        "move_m": (episodes, 2),
+        "move_m": (episodes, settings.move_size),
         "beta": (episodes,),
         "phases": (episodes, 2, settings.surface.elements),
         "power_w": (episodes, users),
@@ -46,10 +46,15 @@ def checked(action: Action, active_users: Tensor, settings: TwinSettings) -> Act
         parts[name] = part = torch.as_tensor(
             () if value is None else value, dtype=kind, device=active_users.device
         ).detach()
+        if name == "move_m" and part.shape == (episodes, 2) and settings.controls_altitude:
+            parts[name] = part = torch.constant_pad_nd(part, (0, 1))
         if name == "precoder" and part.dim() == 3 and 0 < part.shape[-1] - users <= MAX_NOISE_COLUMNS:
             shapes[name] = (episodes, antennas, part.shape[-1])
         if part.shape != shapes[name]:
             more = f", or up to {MAX_NOISE_COLUMNS} further columns of noise" * (name == "precoder")
+            more += "; a climb needs uav.min_altitude_m or .max_altitude_m" * (
+                name == "move_m" and part.shape[1:] == (3,)
+            )
             raise InputError(
                 f"The controller's {name} must have the shape {shapes[name]}{more}, not {tuple(part.shape)}."
             )

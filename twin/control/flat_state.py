@@ -33,6 +33,7 @@ def flat_size(settings: TwinSettings) -> int:
         + (2 + settings.deadline_slots) * settings.vehicles.users
         + 7
         + (settings.episode.frames > 1)
+        + settings.controls_altitude
     )
 
 
@@ -73,6 +74,8 @@ def flat_state(observation: Observation, scene: Scene, made_for: TwinSettings | 
     ]
     if (made_for or settings).episode.frames > 1:  # Whether the move counts.
         of_uav.append(torch.full_like(observation.last_beta, observation.frame == 0))
+    if (made_for or settings).controls_altitude:
+        of_uav.append(observation.uav_xyz_m[:, 2] / 50 - 1)
     cars, users = torch.stack([state.active, *of_cars], dim=1) * state.active[:, None], settings.vehicles.users
     if eavesdropper_seats != settings.vehicles.eavesdroppers:
         eavesdroppers = torch.nn.functional.pad(cars[..., users:], (0, eavesdropper_seats))

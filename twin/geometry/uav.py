@@ -8,8 +8,12 @@ from twin.settings import TwinSettings
 from twin.settings.platform import UavSettings
 
 
-def limit_move(move_m: Tensor, max_move_m: float) -> Tensor:
-    """Shorten a move that is too long (eq. 66). Shapes: [..., 2] -> [..., 2]."""
+def limit_move(move_m: Tensor, max_move_m: float, max_climb_m: float = 0.0) -> Tensor:
+    """Shorten a move that is too long (eq. 66), and any climb by itself. Shapes: [..., 2 or 3] -> the same."""
+    if move_m.shape[-1] == 3:
+        return torch.cat(
+            [limit_move(move_m[..., :2], max_move_m), move_m[..., 2:].clamp(-max_climb_m, max_climb_m)], -1
+        )
     return move_m * (max_move_m / length(move_m).clamp(min=max(max_move_m, 1e-9)))[..., None]
 
 
@@ -27,9 +31,14 @@ def propulsion_power_w(speed_mps: Tensor, uav: UavSettings) -> Tensor:
 
 
 def flight_energy_j(move_m: Tensor, settings: TwinSettings, with_surface: bool = True) -> Tensor:
-    """Of one slot's move (eqs. 37 and 39), none on a building, and of an active surface: [..., 2] -> [...]."""
+    """Of one slot's move (eqs. 37 and 39), none on a building, and of an active surface: [..., 2 or 3] -> [...].
+
+    A climb adds the weight times the height. A descent gives nothing back.
+    """
     slot_s, surface = settings.episode.slot_s, settings.surface
-    energy_j = propulsion_power_w(length(move_m) / slot_s, settings.uav) * (slot_s if surface.flies else 0)
+    energy_j = propulsion_power_w(length(move_m[..., :2]) / slot_s, settings.uav) * (slot_s if surface.flies else 0)
+    if move_m.shape[-1] == 3:
+        energy_j = energy_j + settings.uav.climb_j_per_m * move_m[..., 2].relu()
     return energy_j + surface.power_w * slot_s if surface.is_active and with_surface else energy_j
 
 

@@ -75,7 +75,7 @@ class TwinSettings(Schema):
         place_m, flies = self.surface.place_m, self.surface.flies
         if place_m and (flies or place_m[2] < 0):
             raise ValueError('surface.place_m needs surface.mount = "building", and a height above the ground')
-        surface_m = [self.uav.altitude_m] if flies else (place_m or ())[2:]
+        surface_m = self.uav.altitudes_m if flies else (place_m or ())[2:]
         heights_m = [self.radio.bs_height_m, self.vehicles.height_m, *surface_m]
         if self.channel.law != "paper" and not 1 < min(heights_m) <= max(heights_m) <= 300:
             raise ValueError(
@@ -180,3 +180,20 @@ class TwinSettings(Schema):
     @property
     def max_move_m(self) -> float:
         return self.uav.max_speed_mps * self.episode.slot_s if self.surface.flies else 0.0
+
+    @property
+    def controls_altitude(self) -> bool:
+        return self.surface.flies and self.uav.altitudes_m[0] < self.uav.altitudes_m[1]
+
+    @property
+    def max_climb_m(self) -> float:
+        return self.uav.max_climb_mps * self.episode.slot_s if self.controls_altitude else 0.0
+
+    @property
+    def move_size(self) -> int:
+        """East, north and, under altitude control, up."""
+        return 2 + self.controls_altitude
+
+    @property
+    def end_xyz_m(self) -> tuple[float, ...] | None:
+        return (*self.uav.end_m, self.uav.altitude_m)[:3] if self.uav.end_m and self.surface.flies else None

@@ -1,8 +1,8 @@
 """Settings of the surface, and of the UAV that carries it."""
 
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from startwin_core.schema import Schema
 from twin.options import SURFACE_MODES
@@ -11,6 +11,14 @@ if TYPE_CHECKING:
     from twin.radio.modes import SurfaceMode
 
 GRAVITY_MPS2 = 9.81
+
+
+def _as_place(value: Any) -> Any:
+    """Accept "400,120" and "400m,120m", as places are typed elsewhere."""
+    return [part.strip().removesuffix("m") for part in value.split(",")] if isinstance(value, str) else value
+
+
+Place = Annotated[tuple[float, ...], Field(min_length=2, max_length=3), BeforeValidator(_as_place)]
 
 
 class SurfaceSettings(Schema):
@@ -63,11 +71,19 @@ class SurfaceSettings(Schema):
 
 class UavSettings(Schema):
     altitude_m: float = Field(80.0, ge=5, le=1000)
-    """Flight altitude, H."""
+    """Flight altitude, H. Under altitude control, that of the start."""
+    min_altitude_m: float | None = Field(None, ge=5, le=1000)
+    """The lowest altitude, by default `altitude_m`. Where the two limits differ, the altitude is a control."""
+    max_altitude_m: float | None = Field(None, ge=5, le=1000)
+    """The highest altitude, by default `altitude_m`."""
+    max_climb_mps: float = Field(5.0, gt=0, le=50)
+    """Top speed up or down."""
+    end_m: Place | None = None
+    """Where every flight must end: x and y in the site's frame, and optionally another height than `altitude_m`."""
     max_speed_mps: float = Field(20.0, ge=0, le=100)
     """Top speed, V_max."""
     clearance_m: float = Field(2.0, ge=0, le=50)
-    """Distance kept from buildings that reach the altitude."""
+    """Distance kept from buildings that reach the altitude and, under altitude control, from their roofs."""
     jitter_deg: float = Field(0.0, ge=0, le=45)
     """Standard deviation of the roll, the pitch and the yaw in each slot. Controllers do not see them."""
     payload_kg: float = Field(0.0, ge=0, le=1000)
@@ -90,6 +106,24 @@ class UavSettings(Schema):
     """Rotor solidity, s."""
     rotor_area_m2: float = Field(0.503, gt=0)
     """Rotor disc area, A."""
+
+    @model_validator(mode="after")
+    def _within_altitudes(self) -> Self:
+        low_m, high_m = self.altitudes_m
+        if not all(low_m <= height_m <= high_m for height_m in (self.altitude_m, *(self.end_m or ())[2:])):
+            raise ValueError(
+                f"altitude_m and any height of end_m must lie between min_altitude_m and max_altitude_m, "
+                f"here {low_m:g} and {high_m:g}"
+            )
+        return self
+
+    @property
+    def altitudes_m(self) -> tuple[float, float]:
+        return self.min_altitude_m or self.altitude_m, self.max_altitude_m or self.altitude_m
+
+    @property
+    def climb_j_per_m(self) -> float:
+        return self.weight_n * self.load_factor
 
     @property
     def load_factor(self) -> float:
