@@ -10,6 +10,7 @@ from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
 from startwin.gym.batch import EpisodeBatch
+from startwin.gym.options import open_batch
 from startwin_core.errors import InputError
 
 Info = dict[str, Any]
@@ -22,12 +23,12 @@ class StarTwinEnv(gymnasium.Env):
     metadata = dict(_METADATA)
 
     def __init__(self, render_mode: str | None = None, **options: Any) -> None:
-        self._batch, self.render_mode = EpisodeBatch(1, render_mode, **options), render_mode
-        self.observation_space, self.action_space = self._batch.observation_space, self._batch.action_space
+        self._batch, self.render_mode = open_batch(1, render_mode, **options), render_mode
+        self.observation_space, self.action_space = self._batch.spaces.observation, self._batch.spaces.action
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[NDArray, Info]:
         super().reset(seed=seed)
-        return self._batch.reset(None if seed is None else [seed], self.np_random)[0], {}
+        return self._batch.reset([seed], self.np_random)[0], {}
 
     def step(self, action: NDArray) -> tuple[NDArray, float, bool, bool, Info]:
         seen, rewards, info = self._batch.step(np.asarray(action, np.float32)[None])
@@ -42,31 +43,31 @@ class StarTwinEnv(gymnasium.Env):
         self._batch.close()
 
 
-class StarTwinVectorEnv(VectorEnv):
+class BatchVectorEnv(VectorEnv):
     """One batched twin, whose episodes end together. `reset(seed=s)` gives environment i the seed s + i."""
 
     metadata = _METADATA | {"autoreset_mode": AutoresetMode.NEXT_STEP}
 
-    def __init__(self, num_envs: int = 1, render_mode: str | None = None, **options: Any) -> None:
-        self._batch, self.num_envs, self.render_mode = (
-            EpisodeBatch(num_envs, render_mode, **options),
-            num_envs,
-            render_mode,
-        )
-        self.single_observation_space, self.single_action_space = (
-            self._batch.observation_space,
-            self._batch.action_space,
-        )
-        self.observation_space = batch_space(self.single_observation_space, num_envs)
-        self.action_space = batch_space(self.single_action_space, num_envs)
-        self._ended = False
+    def __init__(self, batch: EpisodeBatch, max_episode_steps: int | None = None) -> None:
+        self._batch, self.num_envs, self._max_steps = batch, batch.count, max_episode_steps
+        self.single_observation_space, self.single_action_space = batch.spaces.observation, batch.spaces.action
+        self.observation_space = batch_space(self.single_observation_space, batch.count)
+        self.action_space = batch_space(self.single_action_space, batch.count)
+        self._ended, self._steps = False, 0
 
-    def reset(self, *, seed: int | Sequence[int] | None = None, options: Info | None = None) -> tuple[NDArray, Info]:
-        seeds = seed if seed is None or isinstance(seed, Sequence) else range(seed, seed + self.num_envs)
-        if (seeds is not None and len(seeds) != self.num_envs) or not np.all((options or {}).get("reset_mask", True)):
+    def reset(
+        self, *, seed: int | Sequence[int | None] | None = None, options: Info | None = None
+    ) -> tuple[NDArray, Info]:
+        count = self.num_envs
+        seeds = (
+            [None] * count
+            if seed is None
+            else list(range(seed, seed + count) if isinstance(seed, int | np.integer) else seed)
+        )
+        if len(seeds) != count or not np.all((options or {}).get("reset_mask", True)):
             raise InputError("The environments are reset together, with one seed or with one for each.")
-        super().reset(seed=int(seeds[0]) if seeds else None)
-        self._ended = False
+        super().reset(seed=next((int(each) for each in seeds if each is not None), None))
+        self._ended, self._steps = False, 0
         return self._batch.reset(seeds, self.np_random), {}
 
     def step(self, actions: NDArray) -> tuple[NDArray, NDArray, NDArray, NDArray, Info]:
@@ -74,7 +75,9 @@ class StarTwinVectorEnv(VectorEnv):
         if self._ended:
             return self.reset()[0], np.zeros(self.num_envs), ~everyone, ~everyone, {}
         seen, rewards, info = self._batch.step(np.asarray(actions, np.float32))
-        self._ended = not self._batch.playing
+        self._steps += 1
+        ended, truncated = not self._batch.playing, self._steps == self._max_steps
+        self._ended = ended or truncated
 
         def masked(values: Info) -> Info:
             return values | {f"_{name}": everyone for name in values}
@@ -82,8 +85,8 @@ class StarTwinVectorEnv(VectorEnv):
         return (
             seen,
             rewards,
-            everyone & self._ended,
-            ~everyone,
+            everyone & ended,
+            everyone & truncated,
             masked({key: masked(each) for key, each in info.items()}),
         )
 
@@ -93,3 +96,15 @@ class StarTwinVectorEnv(VectorEnv):
 
     def close_extras(self, **_: Any) -> None:
         self._batch.close()
+
+
+class StarTwinVectorEnv(BatchVectorEnv):
+    def __init__(
+        self, num_envs: int = 1, render_mode: str | None = None, max_episode_steps: int | None = None, **options: Any
+    ) -> None:
+        if max_episode_steps == -1:  # As for `gymnasium.make`.
+            max_episode_steps = None
+        if max_episode_steps is not None and max_episode_steps < 1:
+            raise InputError(f"max_episode_steps must be at least 1, not {max_episode_steps}.")
+        super().__init__(open_batch(num_envs, render_mode, **options), max_episode_steps)
+        self.render_mode = render_mode
