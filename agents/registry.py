@@ -113,6 +113,38 @@ SCHEMES = {
     "hcsac-random-phase": Scheme("hierarchical_policy", "hcsac", options={"frozen": "phases"}),
     "hcsac-no-surface": Scheme("hierarchical_policy", "hcsac", options={"frozen": "surface"}),
 }
+_OWN = Scheme(
+    "",
+    "",
+    _UNCONSTRAINED,
+    (
+        *_ENTROPIES,
+        "exploration",
+        "warm_up_slots",
+        "batch_size",
+        "replay_slots",
+        "width",
+        "precoding",
+        "margins",
+        "learning_rate",
+        "discount",
+        "target_rate",
+    ),
+    fixed_size=True,
+)
+
+
+def is_own(name: str) -> bool:
+    """Whether it is a user's FILE.py:NAME."""
+    return ".py:" in name
+
+
+def scheme_of(agent: str) -> Scheme:
+    return _OWN if is_own(agent) else SCHEMES[agent]
+
+
+def short_name(agent: str) -> str:
+    return agent.rpartition(":")[2] if is_own(agent) else agent
 
 
 def labelled(name: str) -> str:
@@ -123,7 +155,7 @@ def labelled(name: str) -> str:
 
 def idle_learner_settings(scheme: str, lockstep: bool) -> dict[str, str]:
     """The settings that such a training does not read, each with what it needs."""
-    idle = dict.fromkeys(SCHEMES[scheme].unused, f"another --agent than {scheme}")
+    idle = dict.fromkeys(scheme_of(scheme).unused, f"another --agent than {short_name(scheme)}")
     if lockstep:
         idle |= dict.fromkeys(("side_by_side", "traffic_episodes"), "--traffic recorded")
     return {f"learner.{name}": need for name, need in idle.items()}

@@ -1,7 +1,7 @@
 """A SUMO digital twin of a UAV-mounted STAR-RIS that serves cars securely.
 
-Importing it registers the Gymnasium environment `StarTwin-v0`. The names below load when they are first used, and none
-of them imports the package `agents`.
+Importing it registers the Gymnasium environment `StarTwin-v0`. The public names load when they are first used, and
+they leave the name `agents` to the user.
 """
 
 from importlib import import_module
@@ -21,7 +21,13 @@ gymnasium.register(
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__all__":
+        return import_module("startwin.api").__all__
     is_module = name.startswith("_") or find_spec(f"startwin.{name}")
     if is_module or name not in (api := import_module("startwin.api")).__all__:
         raise AttributeError(f"module 'startwin' has no attribute '{name}'")
     return getattr(api, name)
+
+
+def __dir__() -> list[str]:
+    return sorted([*__getattr__("__all__"), *(name for name in globals() if name.startswith("__"))])

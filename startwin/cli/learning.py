@@ -32,7 +32,8 @@ def train(
     sets: shared.Sets = None,
     vary: Annotated[list[str] | None, Option(metavar="KEY=LOW:HIGH", help="Train over a range. Repeatable.")] = None,
     agent: Annotated[
-        str | None, Option(metavar="NAME", help="hcsac (the default), sac, ppo, ddpg, hcsac-paper, ...")
+        str | None,
+        Option(metavar="NAME", help="hcsac (the default), sac, ppo, ddpg, hcsac-paper, ... or your FILE.py:Class."),
     ] = None,
     traffic: Annotated[
         shared.TrafficKind | None, Option(help="Many recorded episodes at once (the default), or one in lockstep.")
@@ -52,7 +53,7 @@ def train(
     if not begun:  # Refuse a mistake before PyTorch loads.
         require_unused(out)
         request.resolve(None, False, **more)
-    from agents.registry import idle_learner_settings
+    from agents.registry import idle_learner_settings, is_own
     from startwin.config.refusals import refuse_idle
     from startwin.playing.world import tune_process
     from startwin.runs import training
@@ -70,7 +71,8 @@ def train(
     try:
         print_training(training.train(config, out, kind, device or (run.device if run else "cpu"), resumed=run))
     except KeyboardInterrupt:
-        tell("Stopped. To go on from the last checkpoint, run the same command with --resume.")
+        if not is_own(config.agent):
+            tell("Stopped. To go on from the last checkpoint, run the same command with --resume.")
         raise
 
 

@@ -151,7 +151,7 @@ def _prepare(
     named = NamedController.find(controller, refine)
     if named.run and not named.run.finished:
         tell(f"The training in {controller} has not finished; this is its best policy so far.")
-    config = named.configure(request, **{"episode.slots": slots})
+    config = named.configure(request, (), **{"episode.slots": slots})
     tune_process(config, large_batches)
     return named, config
 

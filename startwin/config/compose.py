@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import Field, PrivateAttr, field_validator
 
-from agents.registry import SCHEMES
+from agents.registry import SCHEMES, is_own, scheme_of
 from agents.settings import LearnerSettings, OptimiserSettings
 from startwin.config.presets import preset_values, settled
 from startwin.config.refusals import idle_settings, matching, meant_keys, refuse_faults, refuse_idle
@@ -56,7 +56,7 @@ class Config(TwinSettings):
     seed: int = Field(0, ge=0, lt=2**62)
     """Fixes the episodes, and the training."""
     agent: str = "hcsac"
-    """The learning scheme that `train` trains."""
+    """The learning scheme that `train` trains, or your own as FILE.py:Class."""
     learner: LearnerSettings = LearnerSettings()
     optimiser: OptimiserSettings = OptimiserSettings()
     code: CodeSettings = CodeSettings()
@@ -68,8 +68,8 @@ class Config(TwinSettings):
     @field_validator("agent")
     @classmethod
     def _known_agent(cls, name: str) -> str:
-        if name not in SCHEMES:
-            raise ValueError(f"'{name}' is not one of {', '.join(SCHEMES)}")
+        if name not in SCHEMES and not is_own(name):
+            raise ValueError(f"'{name}' is not FILE.py:Class, or one of {', '.join(SCHEMES)}")
         return name
 
     @property
@@ -118,7 +118,7 @@ _STATED = Config.model_construct().model_dump()
 
 
 def _defaults(preset: Any, agent: Any) -> Tree:
-    learner = SCHEMES[agent].defaults if str(agent) in SCHEMES else {}
+    learner = scheme_of(str(agent)).defaults if str(agent) in SCHEMES or is_own(str(agent)) else {}
     return merge(_STATED, {**preset_values(preset), "learner": learner})
 
 
@@ -217,6 +217,8 @@ def located(values: Mapping[str, Any], path: Path) -> Tree:
     tree = nest(values)
     if "site" in tree:
         tree["site"] = beside(tree["site"], path)
+    if is_own(str(tree.get("agent"))):
+        tree["agent"] = beside(tree["agent"], path)
     if isinstance(tree.get("more_sites"), list):
         tree["more_sites"] = [beside(site, path) for site in tree["more_sites"]]
     if isinstance(tree.get("code"), dict):

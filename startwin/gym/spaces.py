@@ -1,5 +1,6 @@
 """Observations and actions as arrays."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Literal
 
@@ -13,10 +14,11 @@ from bridge.episodes import Episode
 from bridge.traffic.cars import Cars
 from startwin_core.errors import InputError
 from twin.control.action import Action, from_raw, raw_layout
-from twin.control.beam_action import PathStatistics, beam_layout, from_beams
+from twin.control.beam_action import beam_layout
 from twin.control.flat_state import flat_state
 from twin.control.isolation import isolated_observer
 from twin.control.observation import Observation
+from twin.control.slot_tools import beam_action
 from twin.environment import Twin
 from twin.scene import Scene
 
@@ -44,16 +46,21 @@ class Spaces:
             -1, 1, ((raw_layout if self._raw else beam_layout)(scene.settings).size,), np.float32
         )
 
+    @property
+    def sizes(self) -> tuple[int, int]:
+        """The numbers in an observation and in an action."""
+        return math.prod(self.observation.shape), self.action.shape[0]
+
     def array(self, seen: Observation) -> NDArray[np.float32]:
         return self._observe(seen, self._scene).numpy(force=True).astype(np.float32)
 
     def decode(self, outputs: NDArray, seen: Observation) -> Action:
         if outputs.shape != (len(seen.queue), *self.action.shape) or np.isnan(outputs).any():
             raise InputError(f"Each environment's action must be {self.action.shape[0]} numbers in [-1, 1].")
-        squashed, state = torch.from_numpy(outputs.clip(-1, 1)).to(self._scene.device), seen.state
+        squashed = torch.from_numpy(outputs.clip(-1, 1)).to(self._scene.device)
         if self._raw:
-            return from_raw(squashed, state.active_users, self._scene.settings)
-        return from_beams(state, PathStatistics.of(state.cascaded), squashed, self._scene.settings).action
+            return from_raw(squashed, seen.state.active_users, self._scene.settings)
+        return beam_action(seen, squashed, self._scene)
 
 
 def _bounded_state(observation: Observation, scene: Scene) -> Tensor:

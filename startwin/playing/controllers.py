@@ -7,8 +7,8 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-from agents.policy import PolicyController
-from agents.registry import CLASSICAL, REFINED, SCHEMES
+from agents.policy import Policy, PolicyController
+from agents.registry import CLASSICAL, REFINED, SCHEMES, is_own, scheme_of, short_name
 from agents.schemes import make_classical
 from bridge.episodes import Episode, episode_range
 from startwin.config.compose import Config, ConfigRequest
@@ -17,6 +17,7 @@ from startwin.playing.world import World
 from startwin.runs.folder import Run
 from startwin.text.terminal import tell
 from startwin.users_code.loading import load_named
+from startwin.users_code.own_policy import OwnPolicy, allow, is_learner, load_learner
 from startwin_core.errors import InputError
 from twin.control.controller import Controller
 from twin.control.isolation import IsolatedController
@@ -36,39 +37,47 @@ class NamedController:
     name: str
     run: Run | None = None
     refine: int = 0
+    theirs: Callable[[Scene], Controller] | None = None
+    """A user's class that was given in Python."""
 
     @classmethod
     def find(cls, name: str, refine: int = 0) -> "NamedController":
-        if name in CLASSICAL or ".py:" in name:
+        if name in CLASSICAL or is_own(name):
             return cls(name, None, refine)
         if Path(name).is_dir():
             return cls(name, Run.open(Path(name)), refine)
         if name in SCHEMES:
-            raise InputError(f"{name} must learn first: run 'startwin train --agent {name} --out RUN', then give RUN.")
+            raise _untrained(name)
         raise InputError(
             f"'{name}' is no controller. Give a run's folder, FILE.py:Class, or one of {', '.join(CLASSICAL)}."
         )
 
     @property
     def label(self) -> str:
-        return (self.run.config.agent if self.run else self.name) + f" + refine {self.refine}" * bool(self.refine)
+        return (short_name(self.run.config.agent) if self.run else self.name) + f" + refine {self.refine}" * bool(
+            self.refine
+        )
 
-    def configure(self, request: ConfigRequest, **more: object) -> Config:
+    def configure(self, request: ConfigRequest, given: Collection[str] = (), **more: object) -> Config:
+        """Keys that are `given` count as if they were typed after --set."""
         config = request.resolve(self.run.scenario if self.run else None, False, **more)
-        refuse_idle(idle_in_play(request.typed, config, self.run.config.agent if self.run else self.name, self.refine))
+        typed, scheme = {*request.typed, *given}, self.run.config.agent if self.run else self.name
+        if self.run and is_own(scheme) and "agent" in typed:
+            allow(config.agent)
+            typed.remove("agent")
+        refuse_idle(idle_in_play(typed, config, scheme, self.refine))
         return config
 
     def make(self, world: World, config: Config, quiet: bool = False) -> Controller:
         scene, classical = world.scene, CLASSICAL.get(self.name)
         if self.run:
-            _require_same_size(self.run.config, config)
             # Its moves are shares of the top speed that it was trained with. A lower limit shortens them.
             familiar = scene.no_faster_than(self.run.trained_speed_mps)
-            inner: Any = PolicyController(familiar, self.run.load_policy().to(scene.device))
+            inner: Any = PolicyController(familiar, _policy_of(self.run, config, familiar).to(scene.device))
         elif classical:
             inner = make_classical(self.name, scene, config.learner, config.seed)
         else:
-            inner = _users_own(self.name)(scene)
+            inner = IsolatedController(scene, self.theirs or _users_own(self.name))
         count = config.optimiser.calibration_episodes
 
         def validation(purpose: str, episodes: int) -> tuple[Twin, list[Episode]]:
@@ -92,6 +101,18 @@ class NamedController:
         if refined.needs_prices:
             refined.calibrate(*validation("Pricing the limits", count))
         return refined
+
+
+def _untrained(name: str) -> InputError:
+    return InputError(f"{name} must learn first: run 'startwin train --agent {name} --out RUN', then give RUN.")
+
+
+def _policy_of(run: Run, config: Config, scene: Scene) -> Policy:
+    if is_own(run.config.agent):
+        agent = config.agent if is_own(config.agent) else run.config.agent
+        return run.load_policy(OwnPolicy(load_learner(agent), scene, run.config.seed))
+    _require_same_size(run.config, config)
+    return run.load_policy()
 
 
 def idle_in_play(keys: Collection[str], config: Config, scheme: str, refine: int) -> dict[str, str]:
@@ -130,7 +151,7 @@ def _require_same_size(trained: Config, config: Config) -> None:
             each.move_size,
         )
 
-    if SCHEMES[trained.agent].fixed_size and sizes(trained) != sizes(config):
+    if scheme_of(trained.agent).fixed_size and sizes(trained) != sizes(config):
         raise InputError(
             f"{trained.agent} serves only the {trained.vehicles.users} users, {trained.surface.elements} elements and "
             "power control, altitude control and rates of its training. "
@@ -139,6 +160,11 @@ def _require_same_size(trained: Config, config: Config) -> None:
 
 
 def _users_own(address: str) -> Callable[[Scene], Controller]:
-    kind = "subclass of startwin.Controller"
-    theirs = load_named(address, kind, lambda found: isinstance(found, type) and issubclass(found, Controller))
-    return lambda scene: IsolatedController(scene, theirs)
+    theirs = load_named(
+        address,
+        "subclass of startwin.Controller",
+        lambda found: isinstance(found, type) and (issubclass(found, Controller) or is_learner(found)),
+    )
+    if is_learner(theirs):
+        raise _untrained(address)
+    return theirs

@@ -2,12 +2,12 @@
 
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import torch
 
@@ -70,10 +70,11 @@ def world_of(
         yield World(scene, sources)
 
 
-def open_world(config: "Config", device: str = "cpu", sumo: Sumo | None = None) -> AbstractContextManager[World]:
-    law, reward = (
-        load_named(address) if address else None for address in (config.code.channel_law, config.code.reward)
-    )
+def open_world(
+    config: "Config", device: str = "cpu", sumo: Sumo | None = None, own: Mapping[str, Any] | None = None
+) -> AbstractContextManager[World]:
+    """`own` holds functions in place of those that `config.code` names."""
+    law, reward = ((own or {}).get(name) or (load_named(address) if address else None) for name, address in config.code)
     return world_of(config.site, config.twin, device, sumo, law, reward)
 
 

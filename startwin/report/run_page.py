@@ -55,7 +55,7 @@ def write_run_page(run: Run, scene: Scene, compared: Sequence[Result], playback:
         "limits": limits_chart(run),
     }
     with TemporaryDirectory() as scratch:
-        save_coverage(scene, playback.last_step, playback.views[-1], run.config.agent, Path(scratch) / "maps.png")
+        save_coverage(scene, playback.last_step, playback.views[-1], compared[0].label, Path(scratch) / "maps.png")
         maps = png_address((Path(scratch) / "maps.png").read_bytes())
     settings = flatten(config.model_dump(mode="json", exclude={"site", "more_sites"}))
     shown = summary(MAIN_METRICS, config)

@@ -105,11 +105,12 @@ class Run:
     def save_policy(self, policy: Policy) -> None:
         save_state(self.folder / POLICY_FILE, policy.state_dict(), FORMAT)
 
-    def load_policy(self) -> Policy:
+    def load_policy(self, policy: Policy | None = None) -> Policy:
+        """Into a new one of a built-in scheme, or into the one given."""
         path = self.folder / POLICY_FILE
         if not path.is_file():
             raise InputError(f"{self.folder} has no policy yet: its training has not reached its first validation.")
-        policy = make_policy(self.config.agent, self.config.twin, self.config.learner)
+        policy = policy or make_policy(self.config.agent, self.config.twin, self.config.learner)
         with stored_state(path, FORMAT) as state:
             # Format 1 has no checksum, but no layer's weights are ever all zero.
             if state.format == 1 and not all(values.any() for name, values in state.items() if name.endswith("weight")):

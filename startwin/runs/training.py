@@ -10,15 +10,18 @@ from typing import Any
 import numpy as np
 from torch.utils.tensorboard import SummaryWriter
 
-from agents.registry import SCHEMES
+from agents.registry import is_own, scheme_of, short_name
 from agents.schemes import make_learner
 from agents.training.learner import Setup
-from agents.training.loop import Progress, Training
+from agents.training.loop import Training
+from agents.training.reviews import Progress, Reviews
 from startwin.config.compose import Config, beside, difference
 from startwin.playing.world import open_world
 from startwin.runs import RUN_FILE
 from startwin.runs.folder import Run
+from startwin.runs.own_training import OwnTraining
 from startwin.text.terminal import progress
+from startwin.users_code.own_policy import allow, load_learner
 from startwin_core.errors import InputError
 from startwin_core.storage import claim, require_unused
 from startwin_core.trees import flatten
@@ -47,6 +50,14 @@ def train(
         if (run := resumed) is None:
             require_unused(out)
             config = config.changed({"more_sites": [beside(site, Path.cwd() / RUN_FILE) for site in config.more_sites]})
+            if is_own(config.agent):
+                allow(config.agent)
+                config = config.changed({"agent": beside(config.agent, Path.cwd() / RUN_FILE)})
+        elif is_own(run.config.agent) and not run.finished:
+            raise InputError(
+                f"{out} cannot go on, since {short_name(run.config.agent)} runs its own loop. Its best policy so far "
+                "can be played. To train it in full, choose another --out."
+            )
         else:
             _require_same(run, config, traffic, device)
             config = run.scenario.changed({"code": config.code.model_dump()})
@@ -54,31 +65,36 @@ def train(
                 return run
         training = _set_up(config, traffic, device, quiet, stack)
         run = run or Run.create(out, config, traffic, device)
-        run.rewind(training)
+        if isinstance(training, Training):
+            run.rewind(training)
         board = stack.enter_context(closing(SummaryWriter(str(out / "tensorboard"), purge_step=training.episodes + 1)))
-        advance = stack.enter_context(progress(f"Training {config.agent}", training.budget, quiet))
+        advance = stack.enter_context(progress(f"Training {short_name(config.agent)}", training.budget, quiet))
         advance(done := training.episodes)
         saved = time.monotonic()
-        for report in training:
+
+        def record(report: Progress) -> None:
+            nonlocal done, saved
             run.history.append(row := _history_row(report))
             advance(report.episodes - done, _note(row))
             done = report.episodes
             for name, value in flatten({key: each for key, each in row.items() if isinstance(each, dict)}).items():
                 board.add_scalar(name.replace(".", "/"), math.nan if value is None else value, done)
             if report.best:
-                run.save_policy(training.agent.policy)
+                run.save_policy(training.policy)
             if report.validation or time.monotonic() - saved > CHECKPOINT_EVERY_S:
                 run.save()
-                if checkpoints and done < training.budget:
+                if checkpoints and done < training.budget and isinstance(training, Training):
                     board.flush()
                     run.save_checkpoint(training)
                 saved = time.monotonic()
+
+        training.run(record)
         run.finish()
     return run
 
 
-def _set_up(config: Config, traffic: str, device: str, quiet: bool, stack: ExitStack) -> Training:
-    learner = config.learner
+def _set_up(config: Config, traffic: str, device: str, quiet: bool, stack: ExitStack) -> Reviews:
+    learner, theirs = config.learner, load_learner(config.agent) if is_own(config.agent) else None
     worlds = [stack.enter_context(open_world(scenario, device)) for scenario in training_scenarios(config)]
     if traffic == "live":
         twins = [world.twin("live") for world in worlds]
@@ -90,6 +106,8 @@ def _set_up(config: Config, traffic: str, device: str, quiet: bool, stack: ExitS
     twins = [Twin(twin.scene.with_frames(learner.frames), twin.traffic) for twin in twins]
     each, scene = math.ceil(learner.validation_episodes / len(worlds)), worlds[0].scene
     validation_twins = [world.validation_twin(config.seed, each, quiet) for world in worlds]
+    if theirs:
+        return OwnTraining(theirs, learner, twins[0], validation_twins[0], config.seed)
     setup = Setup(learner, [twin.settings for twin in twins], config.seed, scene.device, scene.reward)
     return Training(make_learner(config.agent, setup), twins, validation_twins, config.seed)
 
@@ -98,7 +116,11 @@ def _require_same(run: Run, config: Config, traffic: str, device: str) -> None:
     def terms(config: Config, traffic: str, device: str) -> dict[str, Any]:
         sites = [load_site(site).digest for site in (config.site, *config.more_sites)]
         code = {name: (address and address.rpartition(":")[2]) or None for name, address in config.code}
-        rest = config.model_dump(exclude={"more_sites"}) | {"site": sites, "code": code}
+        rest = config.model_dump(exclude={"more_sites"}) | {
+            "site": sites,
+            "code": code,
+            "agent": short_name(config.agent),
+        }
         return rest | {"traffic": traffic, "device": device.partition(":")[0]}
 
     if changed := flatten(difference(terms(config, traffic, device), terms(run.scenario, run.traffic, run.device))):
@@ -109,8 +131,10 @@ def training_scenarios(config: Config) -> list[Config]:
     """One scenario for each site or, with ranges, a Latin hypercube over them that includes their ends."""
     sites = (config.site, *config.more_sites)
     count = math.ceil(VARIED_SCENARIOS / len(sites)) * len(sites) if config.vary else len(sites)
-    if count > 1 and SCHEMES[config.agent].fixed_size:
-        raise InputError(f"{config.agent} has networks of a fixed size and one map, so it trains on a single scenario.")
+    if count > 1 and scheme_of(config.agent).fixed_size:
+        raise InputError(
+            f"{short_name(config.agent)} has networks of a fixed size and one map, so it trains on a single scenario."
+        )
     current, rng = flatten(config.twin.model_dump()), np.random.default_rng(config.seed)
     draws: dict[str, Iterator[Any]] = {}
     for key, (low, high) in config.vary.items():

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from importlib.machinery import PathFinder
-from importlib.util import module_from_spec
+from importlib.util import find_spec, module_from_spec
 from pathlib import Path
 from pkgutil import walk_packages
 
 OURS = Path(__file__).resolve().parents[2]
+_ours_aside: dict = {}
 
 
 def _import_agents(folder: Path) -> None:
@@ -29,6 +30,23 @@ def use_our_agents() -> None:
     if str(OURS / "agents") not in getattr(sys.modules.get("agents"), "__path__", ()):
         _set_aside()
         _import_agents(OURS)
+
+
+@contextmanager
+def our_agents() -> Iterator[None]:
+    """In a user's process: `agents` is ours inside the block, and whichever it was, or would be, outside."""
+    spec = find_spec("agents")
+    if spec is None or str(OURS / "agents") in (spec.submodule_search_locations or ()):
+        yield
+        return
+    theirs = _set_aside()
+    sys.modules.update(_ours_aside)
+    try:
+        use_our_agents()
+        yield
+    finally:
+        _ours_aside.update(_set_aside())
+        sys.modules.update(theirs)
 
 
 @contextmanager

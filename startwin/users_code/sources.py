@@ -10,6 +10,7 @@ import re
 import sys
 from collections.abc import Iterator
 from importlib.machinery import PathFinder
+from importlib.metadata import distributions
 from pathlib import Path
 
 from startwin import api
@@ -17,8 +18,10 @@ from startwin.users_code.loading import import_folders, split_address
 
 _FOR_COMPUTING = re.compile(
     r"__future__|abc|bisect|cmath|collections|copy|dataclasses|enum|fractions|functools|heapq|itertools|math|numbers"
-    r"|operator|random|statistics|time|types|typing|warnings|gymnasium|numpy|scipy|torch|startwin"
+    r"|operator|random|statistics|time|types|typing|warnings|gymnasium|numpy|scipy|torch|stable_baselines3|startwin"
 )
+_MORE_LIBRARIES = ("gymnasium", "scipy", "stable-baselines3")
+"""Those whose versions a study does not hash itself."""
 _OPAQUE_BUILTINS = {"open", "input", "eval", "exec", "compile", "getattr", "globals", "vars", "__import__"}
 _MAY_REACH_A_FILE = re.compile(
     r"load|(^|_)read|open|file|folder|import|source|txt|regex|mmap|memmap|ctypes|extension"
@@ -37,7 +40,8 @@ def fingerprint(address: str) -> str | None:
             if (imported := _imported_files(texts[file], folders)) is None:
                 return None
             waiting += imported
-    return name + hashlib.sha256(repr(list(texts.values())).encode()).hexdigest()
+    versions = [package.version for each in _MORE_LIBRARIES for package in distributions(name=each)]
+    return name + hashlib.sha256(repr([*texts.values(), *versions]).encode()).hexdigest()
 
 
 def _imported_files(text: bytes, folders: list[Path]) -> list[Path] | None:
@@ -63,7 +67,7 @@ def _imported_files(text: bytes, folders: list[Path]) -> list[Path] | None:
 def _may_reach_a_file(name: str, owner: str) -> bool:
     if owner == "startwin":
         return name == "evaluate" or name not in api.__all__
-    return name == "*" or bool(_MAY_REACH_A_FILE.search(name))
+    return name == "*" or (name != "load_state_dict" and bool(_MAY_REACH_A_FILE.search(name)))
 
 
 def _run_on_import(module: ast.Module) -> Iterator[ast.AST]:

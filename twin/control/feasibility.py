@@ -15,7 +15,7 @@ from twin.settings import TwinSettings
 MAX_LOAD, MAX_NOISE_COLUMNS, MAX_MARGIN_DB = 1e6, 512, 100.0
 
 
-def checked(action: Action, active_users: Tensor, settings: TwinSettings) -> Action:
+def checked(action: Action, active_users: Tensor, settings: TwinSettings, with_gradients: bool = False) -> Action:
     """Any controller's action as single-precision tensors, or an error that says what is wrong with it."""
     if not isinstance(action, Action):
         raise InputError(f"A controller must return a startwin.Action, not {type(action).__name__}.")
@@ -43,9 +43,8 @@ def checked(action: Action, active_users: Tensor, settings: TwinSettings) -> Act
         if value is None and name not in needed:
             continue
         kind = torch.complex64 if name == "precoder" else torch.float32
-        parts[name] = part = torch.as_tensor(
-            () if value is None else value, dtype=kind, device=active_users.device
-        ).detach()
+        part = torch.as_tensor(() if value is None else value, dtype=kind, device=active_users.device)
+        parts[name] = part = part if with_gradients else part.detach()
         if name == "move_m" and part.shape == (episodes, 2) and settings.controls_altitude:
             parts[name] = part = torch.constant_pad_nd(part, (0, 1))
         if name == "precoder" and part.dim() == 3 and 0 < part.shape[-1] - users <= MAX_NOISE_COLUMNS:
@@ -58,7 +57,7 @@ def checked(action: Action, active_users: Tensor, settings: TwinSettings) -> Act
             raise InputError(
                 f"The controller's {name} must have the shape {shapes[name]}{more}, not {tuple(part.shape)}."
             )
-        if not cmath.isfinite(part.sum()):
+        if not cmath.isfinite(part.detach().sum()):
             raise InputError(f"The controller's {name} must be finite.")
     if parts["precoder"] is not None:
         return of_precoder(Action(**parts), parts["precoder"], users)
