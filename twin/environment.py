@@ -111,7 +111,7 @@ class Twin:
         nothing = torch.zeros(len(episodes), vehicles.seats, 3, device=device)
         queue = nothing[:, : vehicles.users, 0]
         self._move_m = nothing[:, 0, : self.settings.move_size]
-        self._course = self.scene.mission and self.scene.mission.begin(len(episodes))
+        self._course = self.scene.mission.begin(len(episodes)) if self.scene.mission else None
         return self._begin_slot(
             slot=0,
             uav_xyz_m=self.scene.uav_start_xyz_m.repeat(len(episodes), 1),

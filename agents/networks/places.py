@@ -32,7 +32,8 @@ PROBES = ((0.0, 0.0), *_BEARINGS)
 """Where the UAV could be in the next slot, as shares of its longest move: staying put, then eight bearings."""
 CLIMBS = ((0.0, 0.0, 1.0), (0.0, 0.0, -1.0))
 """Two more, under altitude control."""
-FURTHER = tuple((units * east, units * north) for units in (4, 9) for east, north in _BEARINGS)
+FURTHER_UNITS = 4, 9
+FURTHER = tuple((units * east, units * north) for units in FURTHER_UNITS for east, north in _BEARINGS)
 """Further places, by the time of flight to them in units of `episode.planning_s`."""
 FLIGHT_DISCOUNT = 0.92
 """For each unit of the way to a further place. Higher leaves a local optimum sooner, but chases cars that move on."""
@@ -97,7 +98,8 @@ def look_around(observation: Observation, scene: Scene, plan: FlightPlan | None)
         observation.state,
         observation.uav_xyz_m[:, None],
     )
-    moves, ways = (constant(_in_3d(*each, settings), scene.device) for each in ((PROBES, (1,)), (FURTHER, (4, 9))))
+    moves = constant(_in_3d(PROBES, (1,), settings), scene.device)
+    ways = constant(_in_3d(FURTHER, FURTHER_UNITS, settings), scene.device)
     count, reach_m, units = len(moves), longest_moves_m(settings, scene.device), settings.episode.slot_units
     reached = airspace.fly(uav_xyz_m, moves * reach_m)
     probes = airspace.homeward(reached, observation.slot + 1)

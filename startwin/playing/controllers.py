@@ -111,7 +111,7 @@ def _policy_of(run: Run, config: Config, scene: Scene) -> Policy:
     if is_own(run.config.agent):
         agent = config.agent if is_own(config.agent) else run.config.agent
         return run.load_policy(OwnPolicy(load_learner(agent), scene, run.config.seed))
-    _require_same_size(run.config, config)
+    require_same_size(run.config, config)
     return run.load_policy()
 
 
@@ -139,7 +139,7 @@ def idle_in_play(keys: Collection[str], config: Config, scheme: str, refine: int
     return {key: need for patterns, (need, met) in needs.items() if not met for key in matching(keys, patterns)}
 
 
-def _require_same_size(trained: Config, config: Config) -> None:
+def require_same_size(trained: Config, config: Config) -> None:
     def sizes(each: Config) -> tuple:
         loads = each.vehicles.seats * each.radio.has_array
         return (

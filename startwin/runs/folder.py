@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from agents.policy import Policy
+from agents.registry import is_own
 from agents.schemes import make_policy
 from agents.training.loop import Training
 from startwin.config.compose import Config
@@ -117,6 +118,14 @@ class Run:
                 raise DamagedError(path, "a layer is blank")
             policy.load_state_dict(policy_from_format_1(state) if state.format == 1 else state)
         return policy
+
+    def check_policy(self) -> None:
+        """Raise if it is damaged, and start no code of the user's."""
+        if not is_own(self.config.agent):
+            self.load_policy()
+            return
+        with stored_state(self.folder / POLICY_FILE, FORMAT):
+            pass
 
     def save_checkpoint(self, training: Training) -> None:
         save_state(self.folder / CHECKPOINT_FILE, training.state_dict(), FORMAT)

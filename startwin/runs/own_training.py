@@ -31,7 +31,7 @@ class OwnTraining(Reviews):
         super().__init__(settings, [twin], [validation], seed)
         self._own = OwnPolicy(kind, twin.scene, seed)
         self._played: list[Metrics] = []
-        self._steps, self._seen = 0, None
+        self._steps, self._seen = 0, np.zeros(0)
         self._batch = _CountedBatch(self, twin, min(settings.side_by_side, side_by_side(twin), self.budget))
         random.seed(seed)
         np.random.seed(seed % 2**32)  # noqa: NPY002  Users' code may draw from the global generators.

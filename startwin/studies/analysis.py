@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from startwin.playing.flights import Flight
 from startwin.runs.folder import Run
 from startwin.studies.plan import Row
 from startwin.studies.schema import REFERENCE, Study
@@ -41,6 +42,8 @@ class Results:
     limits: dict[tuple[str, Point], dict[str, float]]
     histories: dict[str, list[list[dict[str, Any]]]]
     """By scheme: that of each seed's training."""
+    flights: dict[tuple[str, Point], list[Flight]] = field(default_factory=dict)
+    """By scheme and point: those of the first seed."""
 
     @classmethod
     def load(cls, study: Study, rows: Sequence[Row], store: Store) -> "Results":
@@ -48,6 +51,8 @@ class Results:
         for row in rows:
             key = row.scheme, (row.sweep, row.value)
             results.episodes[key][row.seed], results.limits[key] = store.load_result(row.result)
+            if row.seed == study.seeds[0]:
+                results.flights[key] = store.load_flights(row.result)
             if row.run and row.sweep == REFERENCE and store.run_folder(row.run).exists():
                 results.histories[row.scheme].append(Run.open(store.run_folder(row.run)).history)
         return results

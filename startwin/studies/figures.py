@@ -1,130 +1,81 @@
-"""A study's figures."""
+"""A study's figures as files."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from startwin.pictures.map import new_figure, save_figure
-from startwin.studies.analysis import Results
-from startwin.studies.schema import FigureSpec
-from startwin.studies.store import Store
-from startwin.text.tables import METRICS
-from twin.service.metrics import Estimate, estimate
+from startwin.pictures.map import Map, new_figure, save_figure
+from startwin.studies.panels import Panel, Series
+from sumo_networks.site import Site
 
-# Okabe and Ito's palette, and a brown. Markers and dashes also tell the schemes apart.
-_COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#1B2430", "#56B4E9", "#D55E00", "#8D8B84", "#6B3E0B")
 _MARKERS = "os^vDPX<>h*"
 _DASHES = ("-", "--", "-.", ":")
+MAX_SIDE_LABEL = 24
+"""A legend with a longer one goes below the panels."""
 
 
-def save_study_figure(spec: FigureSpec, variations: Mapping[str, Results], store: Store, name: str, stamp: str) -> Path:
-    """Write a PDF and a PNG, and return the latter."""
-    results = variations[spec.variation]
-    metrics = spec.metrics if spec.kind == "sweep" else ("reward",)
-    rows, columns = (2, (len(metrics) + 1) // 2) if len(metrics) > 3 else (1, len(metrics))
-    with new_figure(2.2 + 4.2 * columns, 3.5 * rows, layout="constrained") as figure:
-        for index, metric in enumerate(metrics, start=1):
+def save_study_figure(panels: Sequence[Panel], site: Site | None, stamp: str, paths: Sequence[Path]) -> None:
+    rows, columns = (2, (len(panels) + 1) // 2) if len(panels) > 3 else (1, len(panels))
+    size_in = (7.8, 5.8) if panels[0].is_map else (2.2 + 4.2 * columns, 3.5 * rows)
+    with new_figure(*size_in, layout="constrained") as figure:
+        keys: dict[str, Any] = {}
+        for index, panel in enumerate(panels, start=1):
             axes = figure.add_subplot(rows, columns, index)
-            axes.spines[["top", "right"]].set_visible(False)
-            axes.grid(color="#E8E8E8", linewidth=0.6, axis="x" if spec.kind == "utility" else "both")
-            axes.set_axisbelow(True)
-            if spec.kind == "sweep":
-                _draw_sweep(axes, spec, variations, metric)
-            elif spec.kind == "learning":
-                _draw_learning(axes, spec, results)
-            else:
-                _draw_utility(axes, spec, results)
-        if (keys := axes.get_legend_handles_labels())[0]:
-            figure.legend(
-                *keys, loc="outside lower center" if spec.also else "outside right upper", ncols=3 if spec.also else 1
-            )
+            _draw_panel(axes, panel, site)
+            keys |= {label: handle for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)}
+        if keys:
+            below = max(map(len, keys)) > MAX_SIDE_LABEL
+            place: Any = "outside lower center" if below else "outside right center"
+            figure.legend(keys.values(), keys, loc=place, ncols=columns + 1 if below else 1)
         if stamp:
-            figure.suptitle(stamp, size=7, x=0.99, ha="right")
-        for suffix in ("pdf", "png"):
-            save_figure(figure, path := store.output(f"figures/{name}.{suffix}"), dpi=200)
-    return path
+            figure.suptitle(stamp, size=7, x=0.01, ha="left")
+        for path in paths:
+            save_figure(figure, path, dpi=200)
 
 
-def _style(index: int) -> dict[str, Any]:
-    """By its place in the study, so that a scheme looks the same in every figure."""
-    return {
-        "color": _COLOURS[index % len(_COLOURS)],
-        "marker": _MARKERS[index % len(_MARKERS)],
-        "linestyle": _DASHES[index // 4 % len(_DASHES)],
-    }
-
-
-def _draw_band(axes: Axes, x: Sequence[Any], values: Sequence[Estimate], label: str, style: dict[str, Any]) -> None:
-    mean, half = np.array([[value.mean, value.ci95 or 0] for value in values], dtype=float).reshape(-1, 2).T
-    axes.plot(x, mean, label=label, markersize=4.5, linewidth=1.4, markevery=max(1, len(x) // 8), **style)
-    axes.fill_between(x, mean - half, mean + half, color=style["color"], alpha=0.12, linewidth=0)
-
-
-def _draw_sweep(axes: Axes, spec: FigureSpec, variations: Mapping[str, Results], metric: str) -> None:
-    sweep = variations[spec.variation].study.sweep(spec.sweep)
-    drawn = [name for name in (spec.variation, *spec.also) if name in variations]
-    curves = [(name, scheme) for name in drawn for scheme in variations[name].schemes(spec.schemes)]
-    for variation, scheme in curves:
-        results = variations[variation]
-        less = None if spec.gain_over is None else (scheme, (spec.sweep, spec.gain_over))
-        style = _style(results.study.schemes.index(scheme))
-        if spec.also:  # Then colours tell the variations apart, and dashes the schemes.
-            dashes = _DASHES[results.study.schemes.index(scheme) % len(_DASHES)]
-            style |= {"color": _style(drawn.index(variation))["color"], "linestyle": dashes}
-        if points := [point for point in results.points(spec.sweep) if results.schemes([scheme], point)]:
-            means = [results.mean(scheme, metric, point, less) for point in points]
-            label = scheme + f", {variation}" * (variation != spec.variation)
-            _draw_band(axes, [value for _, value in points], means, label, style)
-        if isinstance(published := spec.published.get(scheme), tuple):
-            axes.plot(
-                *np.transpose(published), style["marker"], color=style["color"], markerfacecolor="none", markersize=8
-            )
-    if spec.published:
+def _draw_panel(axes: Axes, panel: Panel, site: Site | None) -> None:
+    has_bars = any(series.kind == "bars" for series in panel.series)
+    if panel.is_map and site:
+        Map(axes, site, pale=True)
+    else:
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.grid(color="#E8E8E8", linewidth=0.6, axis="x" if has_bars else "both")
+        axes.set_axisbelow(True)
+    for series in panel.series:
+        _draw_series(axes, series)
+    if any(series.kind == "published" for series in panel.series):
         axes.plot([], [], "o", color="black", markerfacecolor="none", markersize=8, label="published (hollow)")
-    axes.set(xlabel=sweep.label or ", ".join(sweep.keys), ylabel=METRICS[metric].label)
-    if spec.gain_over is not None:
-        axes.set_ylabel(f"{METRICS[metric].label}: change from {spec.gain_over}")
+    axes.set(xlabel=panel.x_label, ylabel=panel.y_label)
+    if has_bars:
+        axes.invert_yaxis()
+    if panel.zero_line:
         axes.axhline(0, color="black", linewidth=0.8)
-    if sweep.logarithmic:
+    if panel.logarithmic:
         axes.set_xscale("log")
         axes.minorticks_off()
-    if all(isinstance(value, int) for value in sweep.values) and len(sweep.values) < 10:
-        axes.set_xticks(np.array(sweep.values), list(map(str, sweep.values)))
+    if panel.ticks:
+        axes.set_xticks(np.array(panel.ticks), list(map(str, panel.ticks)))
 
 
-def _draw_learning(axes: Axes, spec: FigureSpec, results: Results) -> None:
-    for scheme in results.schemes(spec.schemes):
-        histories = [[row for row in history if "validation" in row] for history in results.histories[scheme]]
-        if steps := list(zip(*histories, strict=False)):
-            scores = [estimate(np.array([row["validation"]["reward"] for row in rows])) for rows in steps]
-            _draw_band(
-                axes,
-                [rows[0]["episodes"] for rows in steps],
-                scores,
-                scheme,
-                _style(results.study.schemes.index(scheme)),
-            )
-    axes.set(xlabel="Training (episodes)", ylabel="Validation reward (per slot)")
-
-
-def _draw_utility(axes: Axes, spec: FigureSpec, results: Results) -> None:
-    utility = results.utility(results.schemes(spec.schemes), by_area=True)
-    means, halves = [value.mean or 0 for value in utility.values()], [value.ci95 or 0 for value in utility.values()]
-    axes.barh(list(utility), means, xerr=halves, color=_COLOURS[0], height=0.6, label="startwin")
-    if published := {
-        scheme: value for scheme, value in spec.published.items() if scheme in utility and isinstance(value, float)
-    }:
-        axes.plot(
-            list(published.values()),
-            list(published),
-            "D",
-            color=_COLOURS[1],
-            markeredgecolor="black",
-            clip_on=False,
-            label="published",
-        )
-    axes.invert_yaxis()
-    axes.set_xlabel("Composite utility (0 to 1)")
+def _draw_series(axes: Axes, series: Series) -> None:
+    x, y, colour, marker = series.x, series.y, series.colour, _MARKERS[series.marker % len(_MARKERS)]
+    label = " " * series.label.startswith("_") + series.label  # Matplotlib would leave it out of the legend.
+    line: Any = {"label": label, "color": colour, "linestyle": _DASHES[series.dash % len(_DASHES)], "marker": marker}
+    sparse: Any = {"markersize": 4.5, "linewidth": 1.4, "markevery": max(1, len(x) // 8)}
+    if series.kind == "means":
+        mean = np.array(y, dtype=float)
+        axes.plot(x, mean, **line, **sparse)
+        axes.fill_between(x, mean - series.half, mean + series.half, color=colour, alpha=0.12, linewidth=0)
+    elif series.kind == "steps":
+        axes.plot(x, y, drawstyle="steps-post", **line, **sparse)
+    elif series.kind == "flight":
+        axes.plot(x, y, linewidth=1.8, markersize=8, markevery=[-1], zorder=5, **line)
+    elif series.kind == "places":
+        axes.plot(x, y, ".", label=label, color=colour, markersize=3.5, zorder=3)
+    elif series.kind == "published":
+        axes.plot(x, y, marker, color=colour, markerfacecolor="none", markersize=8, clip_on=False)
+    else:
+        axes.barh(y, x, xerr=series.half, color=colour, height=0.6, label=label)

@@ -8,6 +8,7 @@ from pathlib import Path
 from startwin.report.pages import PAGE_FILE, png_address, write_page
 from startwin.studies.analysis import Results
 from startwin.studies.figures import save_study_figure
+from startwin.studies.panels import panels_of
 from startwin.studies.plan import Row
 from startwin.studies.schema import COLUMNS, PANELS, FigureSpec, Study, TableSpec
 from startwin.studies.sheets import Sheet, differences_sheet, means_sheet
@@ -47,7 +48,9 @@ def write_outputs(folder: Path) -> Path:
         for spec in (
             spec for spec in study.figures or _default_figures(study, results, variation) if spec.variation == variation
         ):
-            png = save_study_figure(spec, loaded[site], store, f"{spec.name}{suffix}", smoke + manifest.attribution)
+            panels = panels_of(spec, loaded[site])
+            _, png = paths = [store.output(f"figures/{spec.name}{suffix}.{kind}") for kind in ("pdf", "png")]
+            save_study_figure(panels, store.load_map(site), smoke + manifest.attribution, paths)
             figures.append(
                 {
                     "title": f"{spec.title or spec.name}{place}",
@@ -92,10 +95,16 @@ def _default_figures(study: Study, results: Results, variation: str) -> list[Fig
     learning = [FigureSpec(name=f"learning-{variation}", kind="learning", variation=variation)] * any(
         results.histories.values()
     )
-    return learning + [
-        FigureSpec(name=f"{name}-{variation}", sweep=name, variation=variation, metrics=study.summary(PANELS))
-        for name in swept
+    metrics = study.summary(PANELS)
+    sweeps = [
+        FigureSpec(name=f"{name}-{variation}", sweep=name, variation=variation, metrics=metrics) for name in swept
     ]
+    spread = FigureSpec(name=f"distribution-{variation}", kind="distribution", variation=variation, metrics=metrics[:2])
+    flights = [FigureSpec(name=f"flights-{variation}", kind="flights", variation=variation)] * any(
+        results.flights.values()
+    )
+    # A sweep may have the name of one of the others.
+    return list({spec.name: spec for spec in (*learning, spread, *flights, *sweeps)}.values())
 
 
 def _write_csv(rows: list[Row], store: Store) -> None:

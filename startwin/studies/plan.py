@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import re
 import uuid
 from dataclasses import dataclass, field
 from functools import cache, reduce
@@ -10,12 +9,13 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from agents.registry import CLASSICAL, SCHEMES
-from startwin.config.compose import Config, beside, compose, located
+from agents.registry import is_own, short_name
+from startwin.config.compose import Config, compose, located
 from startwin.config.refusals import Usage, meant_keys, refuse_faults
 from startwin.playing.controllers import idle_in_play
 from startwin.runs.folder import package_versions
 from startwin.studies.schema import REFERENCE, Study, Variation
+from startwin.studies.schemes import Contender
 from startwin.users_code.sources import fingerprint
 from startwin_core.code_digest import code_digest
 from startwin_core.errors import InputError
@@ -79,6 +79,8 @@ class Job:
     run: str | None
     code: str
     """The hash of our code that its names hold."""
+    trained: Path | None = None
+    """A run that takes the place of its training."""
     user_code: dict[str, str | None] = field(default_factory=dict)
     """The fingerprint of each FILE.py:NAME that it uses; None where nothing that it made can be reused."""
     evaluations: dict[str, Evaluation] = field(default_factory=dict)
@@ -100,13 +102,13 @@ def plan(study: Study, path: Path, quick: bool, device: str = "cpu") -> tuple[li
 
     def identity(name: str | None) -> str | None:
         """What identifies a controller, reward or law. One that may read any file is new every time."""
-        return (user_code(name) or this_once + name) if name and ".py:" in name else name
+        return (user_code(name) or this_once + name) if name and is_own(name) else name
 
     def traces(site: str, config: Config) -> list[str]:
         return traces_under(site, config.twin) if config.reads_trace else []
 
     def digest(config: Config, *more: Any, ignoring: str) -> str:
-        content = config.model_dump(mode="json", exclude={"site", "more_sites", "code", ignoring})
+        content = config.model_dump(mode="json", exclude={"site", "more_sites", "code", "agent", ignoring})
         sites = [site_digest(site) for site in (config.site, *config.more_sites)]
         sites += [checksum for site in (config.site, *config.more_sites) for checksum in traces(site, config)]
         code = [identity(address) for _, address in config.code]
@@ -115,21 +117,21 @@ def plan(study: Study, path: Path, quick: bool, device: str = "cpu") -> tuple[li
 
     rows: list[Row] = []
     jobs: dict[str, Job] = {}
-    usage = Usage()
+    usage, contenders = Usage(), {scheme: Contender.of(scheme, path) for scheme in study.schemes}
     for (site, site_name), variation, scheme, seed in product(
         zip(study.sites, names, strict=True), study.all_variations, study.schemes, study.seeds
     ):
         if not variation.covers(scheme):
             continue
-        controller, refine = _parse_scheme(scheme, path)
-        learns = controller in SCHEMES
+        contender = contenders[scheme]
+        controller, refine, learns = contender.controller, contender.refine, bool(contender.agent)
         layers = [
             {"preset": study.preset},
             study.set,
             *(item.set for item in study.adjust if item.covers(scheme)),
             variation.set,
         ]
-        own = {"site": site, "seed": seed, "agent": controller if learns else "hcsac"}
+        own = {"site": site, "seed": seed, "agent": contender.agent or "hcsac"}
         asked = reduce(merge, (located(layer, path) for layer in layers))
         if fixed := asked.keys() & own.keys():
             raise InputError(
@@ -138,38 +140,36 @@ def plan(study: Study, path: Path, quick: bool, device: str = "cpu") -> tuple[li
         config = compose(merge(asked | own, QUICK_SETTINGS if quick else {}), source=str(path))
         refuse_faults(config, bool(config.code.channel_law), source=str(path))
         meant = meant_keys(asked, compose({"preset": config.preset}))
-        key = digest(config, identity(controller), ignoring="optimiser")
-        title = f"{controller}, seed {seed}, {variation.name}, on {site_name}"
-        job = jobs.setdefault(key, Job(title, controller, config, device, key if learns else None, our_code))
+        key = digest(
+            config, identity(contender.code), contender.stored_digest or short_name(controller), ignoring="optimiser"
+        )
+        name = short_name(controller) if contender.agent else controller
+        title = f"{name}, seed {seed}, {variation.name}, on {site_name}"
+        trained = contender.run.folder if contender.run else None
+        job = jobs.setdefault(key, Job(title, controller, config, device, key if learns else None, our_code, trained))
         for sweep, value, changes in _points(study, variation, scheme, path):
             point = config.swept(changes, source := f"{path}, sweep '{sweep}'")
             swept = flatten(changes)
             usage.note(str(path), meant, point.idle(meant))
-            usage.note(source, swept, point.idle(swept) | idle_in_play(swept, point, controller, refine))
+            usage.note(
+                source, swept, point.idle(swept) | idle_in_play(swept, point, contender.agent or controller, refine)
+            )
             result = digest(point, key, refine, study.episodes, ignoring="learner")
             job.evaluations[result] = Evaluation(result, point, refine, study.episodes)
-            job.user_code |= {name: user_code(name) for name in _addresses(controller, config, point)}
+            job.user_code |= {name: user_code(name) for name in _addresses(contender, config, point)}
             rows.append(Row(site_name, variation.name, scheme, seed, sweep, value, result, job.run))
+        try:
+            contender.require_fit(config, [each.config for each in job.evaluations.values()])
+        except InputError as error:
+            raise InputError(f"{path}, scheme '{scheme}': {error}") from None
     usage.refuse_unused()
     # The longest first, so that no core idles at the end.
-    return rows, sorted(jobs.values(), key=lambda job: -job.config.learner.updates * bool(job.run))
+    return rows, sorted(jobs.values(), key=lambda job: -job.config.learner.updates * bool(job.run and not job.trained))
 
 
-def _addresses(controller: str, *configs: Config) -> list[str]:
+def _addresses(contender: Contender, *configs: Config) -> list[str]:
     """The user's code that these name."""
-    return [controller] * (".py:" in controller) + [name for config in configs for _, name in config.code if name]
-
-
-def _parse_scheme(scheme: str, path: Path) -> tuple[str, int]:
-    """The controller, and its refining steps."""
-    match = re.fullmatch(r"(.*?)(?:\+refine(\d+))?", scheme, re.DOTALL)
-    assert match is not None
-    name, refine = match[1], int(match[2] or 0)
-    if ".py:" in name:
-        return beside(name, path), refine
-    if name not in SCHEMES and name not in CLASSICAL:
-        raise InputError(f"{path}: '{name}' is no scheme. Choose from {', '.join([*SCHEMES, *CLASSICAL])}.")
-    return name, refine
+    return [name for name in (contender.code, *(name for config in configs for _, name in config.code)) if name]
 
 
 def _points(

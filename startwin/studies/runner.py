@@ -64,6 +64,8 @@ def run_study(
         store.remove_drafts()
         if {row.result for row in earlier.rows} - {row.result for row in rows}:
             tell(f"The outputs of the study as it was are kept in {store.keep_earlier()}.")
+        for site in study.sites:
+            store.save_map(load_site(site))
         store.save_manifest(replace(manifest, failures=failures))
         with store.replacing_outputs():
             print(write_outputs(out))

@@ -7,7 +7,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from agents.registry import labelled
 from startwin.config.compose import beside, compose, read_toml
+from startwin.playing.flights import FLIGHTS
 from startwin.text.tables import METRICS, summary
 from startwin_core.schema import Schema
 from startwin_core.trees import flatten, nest
@@ -110,8 +112,12 @@ class TableSpec(Exhibit):
 
 
 class FigureSpec(Exhibit):
-    kind: Literal["sweep", "learning", "utility"] = "sweep"
+    kind: Literal["sweep", "learning", "utility", "distribution", "flights"] = "sweep"
     sweep: str = ""
+    at: int | float | str | None = None
+    """For a distribution or flights: a value of the sweep, in place of the reference point."""
+    episode: int = Field(0, ge=0, lt=FLIGHTS)
+    """For flights: which test episode of the first seed."""
     also: tuple[str, ...] = ()
     """Further variations to draw in a sweep's figure."""
     metrics: tuple[MetricName, ...] = Field(PANELS, min_length=1)
@@ -123,7 +129,9 @@ class Study(Schema):
     name: str = ""
     about: str = ""
     schemes: tuple[str, ...] = Field(min_length=1)
-    """Controllers' names or FILE.py:Class, each perhaps with "+refine10". Differences are taken from the first."""
+    """Names, FILE.py:Class or runs' folders, each perhaps with "+refine10". Differences are taken from the first."""
+    labels: dict[str, Annotated[str, Field(min_length=1)]] = {}
+    """What tables and figures call some of them."""
     seeds: tuple[int, ...] = Field((0, 1, 2), min_length=1)
     sites: tuple[str, ...] = Field((BUILT_IN,), min_length=1)
     preset: str = "urban"
@@ -151,6 +159,13 @@ class Study(Schema):
         }
         return tuple(summary(metrics, compose(nest(clock | {"preset": self.preset}))))
 
+    def label(self, scheme: str) -> str:
+        return self.labels.get(scheme, scheme)
+
+    def row_label(self, scheme: str) -> str:
+        """Without a label of the user's, it names any priors of `hcsac` that the scheme lacks."""
+        return self.labels.get(scheme) or labelled(scheme)
+
     def sweep(self, name: str) -> Sweep:
         return next(sweep for sweep in self.sweeps if sweep.name == name)
 
@@ -160,6 +175,7 @@ class Study(Schema):
         variations, sweeps = [item.name for item in self.all_variations], [item.name for item in self.sweeps]
         lists = [
             self.schemes,
+            [self.label(scheme) for scheme in self.schemes],
             self.seeds,
             self.sites,
             variations,
@@ -171,9 +187,10 @@ class Study(Schema):
                 raise ValueError(f"'{name}' is named twice")
         parts: tuple[Part, ...] = (*self.adjust, *self.variations, *self.sweeps, *exhibits)
         used_sweeps = [*self.utility_sweeps.values(), *(name for table in self.tables for name in table.sweeps)]
-        used_sweeps += [figure.sweep for figure in self.figures if figure.kind == "sweep"]
+        used_sweeps += [figure.sweep for figure in self.figures if figure.kind == "sweep" or figure.at is not None]
         for kind, used, known in (
             ("schemes", [name for part in parts for name in part.schemes], self.schemes),
+            ("schemes", list(self.labels), self.schemes),
             ("variations", [exhibit.variation for exhibit in exhibits], variations),
             ("variations", [name for figure in self.figures for name in figure.also], variations),
             ("variations", [name for sweep in self.sweeps for name in sweep.variations], variations),
@@ -185,6 +202,9 @@ class Study(Schema):
         for item, swept in (*gains, *((each, (each.sweep,)) for each in self.figures if each.gain_over is not None)):
             if not swept or any(name not in sweeps or item.gain_over not in self.sweep(name).values for name in swept):
                 raise ValueError(f"the gain_over of '{item.name}' is not among the values of its sweep")
+        for figure in (figure for figure in self.figures if figure.kind in ("distribution", "flights")):
+            if figure.sweep and (figure.sweep not in sweeps or figure.at not in self.sweep(figure.sweep).values):
+                raise ValueError(f"'{figure.name}' names a sweep, so its 'at' must be one of that sweep's values")
         by_area = any(t.utility == "sweeps" for t in self.tables) or any(f.kind == "utility" for f in self.figures)
         if by_area and self.utility_sweeps.keys() != {*HEADLINE}:
             raise ValueError(f"utility_sweeps must name a sweep for each of {', '.join(HEADLINE)}")

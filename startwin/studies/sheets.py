@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from agents.registry import labelled
 from startwin.studies.analysis import AT_REFERENCE, Point, Results
 from startwin.studies.schema import COLUMNS, HEADLINE, TableSpec
 from startwin.text.tables import METRICS, plus_minus
@@ -61,7 +60,7 @@ def means_sheet(spec: TableSpec, results: Results, title: str) -> Sheet:
             if utility:
                 cells.append(plus_minus(utility[scheme], 3) if scheme in utility and point == AT_REFERENCE else "")
             broken = ", ".join(METRICS[limit].title for limit in results.broken_limits(scheme, point))
-            rows.append([labelled(scheme) + name.removeprefix(scheme), *cells, broken or "none"])
+            rows.append([results.study.row_label(scheme) + name.removeprefix(scheme), *cells, broken or "none"])
             if values := spec.published.get(name):
                 published = {key: f"{value:g}" for key, value in zip((*HEADLINE, "utility"), values, strict=False)}
                 keys = (*spec.metrics, *["utility"] * bool(utility))
@@ -73,7 +72,8 @@ def differences_sheet(results: Results, title: str) -> Sheet:
     first, *others = results.schemes(())
     columns = results.study.summary(COLUMNS)
     rows = [
-        [labelled(scheme), *_cells(results, scheme, columns, AT_REFERENCE, (first, AT_REFERENCE))] for scheme in others
+        [results.study.row_label(scheme), *_cells(results, scheme, columns, AT_REFERENCE, (first, AT_REFERENCE))]
+        for scheme in others
     ]
-    note = f"Each scheme less {first}, paired on the same episodes."
+    note = f"Each scheme less {results.study.label(first)}, paired on the same episodes."
     return Sheet(title, note, ["Scheme", *(METRICS[name].label for name in columns)], rows)

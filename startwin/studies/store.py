@@ -1,18 +1,21 @@
 """A study's folder. Each training and result appears whole or not at all, so a study can be killed and resumed."""
 
+import hashlib
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import count
 from pathlib import Path
 
 import numpy as np
 
+from startwin.playing.flights import Flight
 from startwin.studies.plan import Row
 from startwin.studies.schema import Study
 from startwin.text.tables import METRICS
 from startwin_core.storage import DamagedError, atomic_path, read_record, remove_drafts, write_record
+from sumo_networks.site import INFO_FILE, Site, load_site
 from twin.service.metrics import Metrics
 
 FORMAT = 2
@@ -83,9 +86,13 @@ class Store:
         for name in ("", "runs", "episodes", "figures", "tables", "earlier"):
             remove_drafts(self.folder / name)
 
-    def save_result(self, name: str, metrics: Metrics, limits: dict[str, float]) -> None:
+    def save_result(
+        self, name: str, metrics: Metrics, limits: dict[str, float], flights: Sequence[Flight] = ()
+    ) -> None:
         values = {metric: np.where(np.isnan(each), None, each).tolist() for metric, each in metrics.items()}  # type: ignore[call-overload]
-        write_record(self.result_file(name), FORMAT, {"metrics": values, "limits": limits}, indent=None)
+        write_record(
+            self.result_file(name), FORMAT, {"metrics": values, "limits": limits, "flights": flights}, indent=None
+        )
 
     def load_result(self, name: str) -> tuple[Metrics, dict[str, float]]:
         """A metric that did not exist when the result was stored is NaN."""
@@ -95,6 +102,20 @@ class Store:
             return {metric: np.full_like(stored["reward"], np.nan) for metric in METRICS} | stored, record["limits"]
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise DamagedError(path, error) from None
+
+    def load_flights(self, name: str) -> list[Flight]:
+        """A result of the first release has none."""
+        return read_record(self.result_file(name), FORMAT).get("flights", [])
+
+    def save_map(self, site: Site) -> None:
+        """Its shapes without its traffic, so that flights can be drawn wherever the study is moved."""
+        replace(site, folder=self._map_folder(site.info.name)).save()
+
+    def load_map(self, site_name: str) -> Site | None:
+        return load_site(folder) if ((folder := self._map_folder(site_name)) / INFO_FILE).is_file() else None
+
+    def _map_folder(self, site_name: str) -> Path:
+        return self.folder / "maps" / hashlib.sha256(site_name.encode()).hexdigest()[:12]
 
     def save_manifest(self, manifest: Manifest) -> None:
         plain = {"study": manifest.study.model_dump(mode="json"), "rows": [asdict(row) for row in manifest.rows]}

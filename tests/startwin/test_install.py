@@ -23,6 +23,8 @@ THEIR_SCRIPT = """
 import agents.mine, gymnasium, startwin
 env = gymnasium.make("StarTwin-v0", traffic="live", render_mode="rgb_array")
 env.reset(seed=0), env.step(env.action_space.sample()), env.render(), env.close()
+assert startwin.evaluate("max-weight", 1, settings={"episode.slots": 2})["energy_j"] > 0
+assert __import__("agents.classical").classical.SPEED == 5
 print(startwin.__file__, startwin.evaluate(agents.mine.East, 1)["energy_j"])
 """
 BRIEF_DEMO = """

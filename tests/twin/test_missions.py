@@ -45,7 +45,7 @@ def flights_m(steps):
     "mission",
     [
         {"uav.end_m": "400m,120m"},
-        {"uav.end_m": [380, 180], "uav.altitude_m": 8},
+        {"uav.end_m": [400, 7], "uav.altitude_m": 8, "episode.slots": 24},
         {"uav.end_m": [380, 180, 30], "uav.altitude_m": 10, **BAND},
         {"uav.end_m": [250, 330], "uav.altitude_m": 30, **BAND, "preset": "v2x", "episode.frames": 2},
     ],

@@ -29,6 +29,9 @@ NO_NEIGHBOUR = {
     "surface.place_m": [245, 245, 12],
     "vehicles.truck_share": 0.5,
     "vehicles.bus_share": 0.5,
+    "uav.end_m": [250, 300],
+    "uav.min_altitude_m": 10.0,
+    "uav.max_altitude_m": 90.0,
 }
 """Values for the settings that have no default to start from."""
 

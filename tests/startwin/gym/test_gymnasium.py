@@ -109,3 +109,17 @@ def test_a_faulty_action_or_a_step_after_the_end_is_refused():
         env.step(np.zeros(18))
         with pytest.raises(gymnasium.error.ResetNeeded):
             env.step(np.zeros(18))
+
+
+def test_a_seed_of_none_goes_on_and_a_step_limit_truncates_as_in_gymnasiums_own_vectors():
+    options = {"settings": {"episode": {"slots": 4, "warm_up_s": 5}}, "split": "test", "max_episode_steps": 2}
+    ours = gymnasium.make_vec("StarTwin-v0", 2, **options)
+    theirs = gymnasium.make_vec("StarTwin-v0", 2, vectorization_mode="sync", **options)
+    assert len(ours.reset(seed=[None, 3])[0]) == 2
+    for seeds in ([5, 6], [None, 9]):
+        np.testing.assert_allclose(ours.reset(seed=seeds)[0], theirs.reset(seed=seeds)[0], atol=1e-4)
+        for step in range(4):
+            found, expected = (envs.step(np.zeros(envs.action_space.shape))[:4] for envs in (ours, theirs))
+            assert found[3].tolist() == [step == 1] * 2
+            for part, other in zip(found, expected, strict=True):
+                np.testing.assert_allclose(part, other, atol=1e-4)
