@@ -8,7 +8,8 @@ import numpy as np
 import shapely
 from numpy.typing import ArrayLike, NDArray
 
-from bridge.gui.symbols import SYMBOLS, one_ring
+from bridge.gui.labels import label_places
+from bridge.gui.symbols import SYMBOLS, one_ring, panel_outline
 from bridge.gui.view import LABELS, Link, View, height_shades, rgb
 from bridge.live.sumo import Sumo
 from startwin_core.errors import InputError
@@ -17,6 +18,7 @@ from sumo_networks.site import Site
 SETTINGS_FILE = Path(__file__).with_name("gui_settings.xml")
 PANEL_SHARE = 0.42
 """The width of the panel beside the map, as a share of the service area's."""
+NAME_SHARES = 0.042, 0.03
 _BUILDINGS, _LINKS, _PANEL, _MARKS, _TEXT = 20, 300, 310, 320, 330  # Layers. The roads are at 2, the cars above 100.
 _VIEW = "View #0"
 
@@ -49,9 +51,11 @@ class Overlay:
             stale = {name for name in self._shapes if name.startswith(("link", "car"))}
             for index, link in enumerate(view.links):
                 stale.discard(self._draw_link(f"link{index}", link))
+            named = label_places(view, self._site.info.size_m, NAME_SHARES)
             for car in view.cars:
                 stale.discard(self._draw_symbol(f"car{car.name}", car.kind, car.kind, car.xy_m, 1.15))
-                self._write(f"car{car.name}", car.name, *(np.array(car.xy_m) / self._unit_m + (2.8, 2.2)))
+                place_m = named.get(car.name, np.zeros(2))
+                self._write(f"car{car.name}", car.name * (car.name in named), *place_m / self._unit_m)
             for name in stale:
                 if name in self._texts:
                     self._sumo.api.poi.setParameter(name, "text", "")
@@ -59,11 +63,14 @@ class Overlay:
                 self._sumo.api.polygon.remove(name)
             if len(set(view.trail_xy_m)) > 1:
                 self._draw_shape("trail", _ribbon(np.array(view.trail_xy_m), 0.6 * self._unit_m), "trail", _LINKS - 1)
-            self._draw_symbol("uav", "uav", "ink", view.uav_xy_m, 1.6)
-            self._draw_symbol("panel", "panel", "reflected", view.uav_xy_m, 1.6, _MARKS + 1)
-            for row, (label, value) in enumerate(view.readings):
-                self._write(f"label{row}", label, 116, 88 - 4.6 * row)
-                self._write(f"value{row}", value, 135, 88 - 4.6 * row)
+            self._draw_symbol("uav", view.platform.symbol, "ink", view.uav_xy_m, 1.6)
+            panel_m = one_ring(panel_outline(view.platform.yaw_deg)) * 1.6 * self._unit_m + view.uav_xy_m
+            self._draw_shape("panel", panel_m, "reflected", _MARKS + 1)
+            if view.platform.end_xy_m:
+                self._draw_symbol("end", "end", "ink", view.platform.end_xy_m, 1.2, _MARKS - 1)
+            for row, (label, value) in enumerate(view.panel_rows):
+                self._write(f"label{row}", label, 118 if value else 123, 89 - 4.2 * row)
+                self._write(f"value{row}", value, 137, 89 - 4.2 * row)
             gui = self._sumo.api.gui
             gui.setZoom(_VIEW, gui.getZoom(_VIEW))  # Repaints now; otherwise the overlay shows a slot late.
 
@@ -81,9 +88,12 @@ class Overlay:
         self._draw_shape("legend", one_ring(panel), np.full(3, 255), _PANEL)
         self._draw_symbol("bs", "bs", "ink", info.bs_xy_m, 1.4)
         self._write("title", self._title[:34], 123, 95)
-        self._write("credit", info.attribution, 50, -2.5)
+        if info.attribution:
+            plate = shapely.box(0, -5.5 * unit_m, (101 + 100 * PANEL_SHARE) * unit_m, -unit_m)
+            self._draw_shape("credit", one_ring(plate), np.full(3, 255), _PANEL)
+            self._write("credit", info.attribution, 71, -3.5)
         # SUMO fits this into the window's height, and a wide window shows the panel too.
-        corners = info.frame.to_net(np.add([[-2, -6], [106, 102]], [50 * PANEL_SHARE, 0]) * unit_m)
+        corners = info.frame.to_net(np.add([[-2, -8], [106, 102]], [50 * PANEL_SHARE, 0]) * unit_m)
         self._sumo.api.gui.setBoundary(_VIEW, *corners.flat)
 
     def _draw_legend(self) -> None:

@@ -1,7 +1,7 @@
 """What a picture of one slot shows, and in which colours. sumo-gui, the renderer and the report all draw from this."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -53,6 +53,34 @@ class SeatedCar:
     kind: CarKind
     name: str
     xy_m: Point
+    status: str
+    """Whether it is served in this slot and, if not, why."""
+    links: str
+    """Which of its links are blocked."""
+
+
+@dataclass(frozen=True)
+class Platform:
+    """What carries the surface."""
+
+    flies: bool = True
+    yaw_deg: float = 0.0
+    end_xy_m: Point | None = None
+
+    @property
+    def symbol(self) -> str:
+        return "uav" if self.flies else "roof"
+
+    @property
+    def label(self) -> str:
+        return "UAV" if self.flies else "Surface on a building"
+
+
+class Reading(NamedTuple):
+    label: str
+    value: str
+    over: str = ""
+    """How it sums up the episode so far, if it does."""
 
 
 @dataclass(frozen=True)
@@ -67,8 +95,17 @@ class View:
     traffic_xy_m: NDArray
     queue: list[float]
     secrecy_mbps: list[float]
-    readings: list[tuple[str, str]]
-    """The running metrics, as labels and values."""
+    readings: list[Reading]
+    bs_xy_m: Point
+    platform: Platform
+    height_m: float
+    """Of the surface."""
+
+    @property
+    def panel_rows(self) -> list[tuple[str, str]]:
+        """The readings for a narrow panel: those of this slot, a heading, then those of the episode so far."""
+        now, so_far = ([each[:2] for each in self.readings if bool(each.over) == summed] for summed in (False, True))
+        return now + [("So far in this episode:", "")] * bool(so_far) + so_far
 
     @property
     def uav_xy_m(self) -> Point:

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from bridge.gui.view import View
 from startwin.pictures.flight import frame_painter
-from startwin.playing.views import Viewer, opening_view
+from startwin.playing.views import Viewer, opening_view, platform_of
 from twin.control.observation import Observation
 from twin.environment import Step
 from twin.scene import Scene
@@ -15,7 +15,7 @@ class FrameRenderer:
     """Each frame shows the slot that was last played or, before the first, the site and the UAV."""
 
     def __init__(self, scene: Scene) -> None:
-        self._scene, self._paint = scene, frame_painter(scene.site, "StarTwin-v0")
+        self._scene, self._paint = scene, frame_painter(scene.site, platform_of(scene), "StarTwin-v0")
 
     def begin(self, observation: Observation) -> None:
         self._viewer = Viewer(self._scene)

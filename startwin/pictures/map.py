@@ -20,8 +20,9 @@ from matplotlib.markers import MarkerStyle
 from matplotlib.path import Path as Outline
 from matplotlib.patheffects import withStroke
 
-from bridge.gui.symbols import SYMBOLS, one_ring
-from bridge.gui.view import COLOURS, LABELS, Link, Point, View, height_scale_m, height_shades
+from bridge.gui.labels import label_places
+from bridge.gui.symbols import SYMBOLS, one_ring, panel_outline
+from bridge.gui.view import COLOURS, LABELS, Link, Platform, Point, View, height_scale_m, height_shades
 from startwin_core.storage import atomic_path
 from sumo_networks.site import Site
 
@@ -38,6 +39,7 @@ STYLE: Any = {
 }
 BORDER = 0.025
 LANE_M = 3.6
+NAME_PT = 17, 11
 _DASHES = (0, (2.6, 2.2))
 
 
@@ -66,8 +68,8 @@ def _link_style(kind: str, blocked: bool) -> dict[str, Any]:
     }
 
 
-def _marker(symbol: str, colour: str, size: float = 1.0) -> dict[str, Any]:
-    outline = one_ring(SYMBOLS[symbol])
+def _marker(symbol: str | shapely.Polygon, colour: str, size: float = 1.0) -> dict[str, Any]:
+    outline = one_ring(SYMBOLS[symbol] if isinstance(symbol, str) else symbol)
     points = 10.5 * size * float(np.abs(outline).max())
     return {
         "marker": MarkerStyle(Outline(outline)),
@@ -79,7 +81,7 @@ def _marker(symbol: str, colour: str, size: float = 1.0) -> dict[str, Any]:
 
 
 def legend_entries(*kinds: str) -> list[Line2D]:
-    """Keys for "bs", "uav", "trail" and the kinds in LABELS."""
+    """Keys for "bs", "uav", "roof", "end", "trail" and the kinds in LABELS."""
     styles = {
         kind: _marker(kind, kind) if kind in SYMBOLS else _link_style(kind, False)
         for kind in LABELS
@@ -87,14 +89,18 @@ def legend_entries(*kinds: str) -> list[Line2D]:
     }
     styles |= {"blocked": _link_style("feeder", True), "bs": _marker("bs", "ink", 0.8), "uav": _marker("uav", "ink")}
     styles["trail"] = {"color": COLOURS["trail"], "linewidth": 3}
-    labels = LABELS | {"bs": "Base station", "uav": "UAV", "trail": "Flight path"}
+    styles |= {"roof": _marker("roof", "ink"), "end": _marker("end", "ink", 0.8)}
+    labels = LABELS | {"bs": "Base station", "trail": "Flight path", "end": "End of the flight"}
+    labels |= {platform.symbol: platform.label for platform in (Platform(), Platform(flies=False))}
     return [Line2D([], [], label=labels[kind], **styles[kind]) for kind in kinds]
 
 
 class Map:
     """Draws the site at once. Each `add_` method returns its artists, so that an animation can remove them."""
 
-    def __init__(self, axes: Axes, site: Site, border: float = BORDER, pale: bool = False) -> None:
+    def __init__(
+        self, axes: Axes, site: Site, border: float = BORDER, pale: bool = False, credited: bool = True
+    ) -> None:
         self.axes, self.site = axes, site
         size_m = site.info.size_m
         limits = (-border * size_m, (1 + border) * size_m)
@@ -103,6 +109,7 @@ class Map:
         )
         axes.set_autoscale_on(False)
         width_pt = axes.get_position().width * axes.figure.bbox.width / axes.figure.dpi * 72
+        self._size_pt = width_pt / (1 + 2 * border)
         self.lane_pt = max(LANE_M * width_pt / (limits[1] - limits[0]), 0.5)
         window = shapely.box(limits[0], limits[0], limits[1], limits[1])
         lanes = [shapely.get_coordinates(lane) for lane in site.lanes[shapely.intersects(site.lanes, window)]]
@@ -121,18 +128,17 @@ class Map:
         rings = [shapely.get_coordinates(ring) for ring in shapely.get_rings(polygons)]
         axes.add_collection(LineCollection(rings, colors="white", linewidths=0.35, alpha=0.7, zorder=2))
         self._add_symbol("bs", "ink", [site.info.bs_xy_m], 1.05)
-        if site.info.attribution:
-            plate = {"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 1.5}
-            axes.text(
-                0.992,
-                0.008,
+        if credited and site.info.attribution:  # Along the right edge, where no mark, tick or title lies.
+            axes.annotate(
                 site.info.attribution,
-                transform=axes.transAxes,
-                ha="right",
+                (1, 0),
+                (2, 0),
+                xycoords="axes fraction",
+                textcoords="offset points",
+                rotation=90,
+                ha="left",
                 va="bottom",
                 size=6.5,
-                bbox=plate,
-                zorder=9,
             )
 
     def add_height_key(self, axes: Axes) -> None:
@@ -140,20 +146,21 @@ class Map:
         scale = ScalarMappable(Normalize(0, height_scale_m(self.site.buildings.top_m)), shades)
         axes.figure.colorbar(scale, cax=axes, orientation="horizontal", label="Building height (m)", extend="max")
 
-    def add_uav(self, xy_m: Point) -> list[Artist]:
-        return self._add_symbol("uav", "ink", [xy_m], 1.35) + self._add_symbol("panel", "reflected", [xy_m], 1.35)
+    def add_surface(self, xy_m: Point, platform: Platform) -> list[Artist]:
+        artists = self._add_symbol("end", "ink", [platform.end_xy_m], 0.9) if platform.end_xy_m else []
+        artists += self._add_symbol(platform.symbol, "ink", [xy_m], 1.35)
+        return artists + self._add_symbol(panel_outline(platform.yaw_deg), "reflected", [xy_m], 1.35)
 
     def add_cars(self, view: View) -> list[Artist]:
         artists: list[Artist] = []
-        halo = [withStroke(linewidth=2.2, foreground="white")]
         for kind in ("secure", "outage", "eavesdropper"):
             artists += self._add_symbol(kind, kind, [car.xy_m for car in view.cars if car.kind == kind])
-        for car in view.cars if len(view.cars) <= 24 else ():
-            right, up = (-1 if value > 0.9 * self.site.info.size_m else 1 for value in car.xy_m)
-            if car.kind == "eavesdropper" and min(car.xy_m) > 0.1 * self.site.info.size_m:
-                right, up = -1, -1  # Away from the name of a user that it follows.
-            options: Any = {"textcoords": "offset points", "ha": "center", "va": "center", "path_effects": halo}
-            artists.append(self.axes.annotate(car.name, car.xy_m, (11 * right, 9 * up), size=8, zorder=8, **options))
+        named = label_places(view, self.site.info.size_m, (NAME_PT[0] / self._size_pt, NAME_PT[1] / self._size_pt))
+        style: Any = {"ha": "center", "va": "center", "path_effects": [withStroke(linewidth=2.2, foreground="white")]}
+        for car in (car for car in view.cars if car.name in named):
+            leader = np.transpose([car.xy_m, np.add(car.xy_m, 3 * named[car.name]) / 4])
+            artists += self.axes.plot(*leader, color=COLOURS["ink"], linewidth=0.5, zorder=5.5)
+            artists.append(self.axes.annotate(car.name, tuple(named[car.name]), size=8, zorder=8, **style))
         return artists
 
     def add_view(self, view: View) -> list[Artist]:
@@ -164,7 +171,10 @@ class Map:
             ),
         ]
         return (
-            artists + [self._add_link(link) for link in view.links] + self.add_cars(view) + self.add_uav(view.uav_xy_m)
+            artists
+            + [self._add_link(link) for link in view.links]
+            + self.add_cars(view)
+            + self.add_surface(view.uav_xy_m, view.platform)
         )
 
     def _add_link(self, link: Link) -> Artist:
@@ -172,10 +182,14 @@ class Map:
             0
         ]
 
-    def _add_symbol(self, symbol: str, colour: str, places: list[Point], size: float = 1.0) -> list[Artist]:
+    def _add_symbol(
+        self, symbol: str | shapely.Polygon, colour: str, places: list[Point], size: float = 1.0
+    ) -> list[Artist]:
+        """On a pale backing, so that it shows against any colour."""
         x, y = np.reshape(places, (-1, 2)).T
-        artists: list[Artist] = []
-        if symbol not in ("uav", "panel"):
-            backing = _marker("secure" if symbol == "outage" else symbol, "ground", 1.3 * size)
-            artists += self.axes.plot(x, y, zorder=6, **backing)
-        return artists + list(self.axes.plot(x, y, zorder=7, **_marker(symbol, colour, size)))
+        shape = SYMBOLS[symbol] if isinstance(symbol, str) else symbol
+        backing = _marker(shapely.Polygon(shape.buffer(0.3, quad_segs=3).exterior), "ground", size)
+        return [
+            *self.axes.plot(x, y, zorder=6, **backing),
+            *self.axes.plot(x, y, zorder=7, **_marker(shape, colour, size)),
+        ]

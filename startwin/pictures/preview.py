@@ -4,7 +4,7 @@ from pathlib import Path
 
 from matplotlib.patches import Rectangle
 
-from bridge.gui.view import COLOURS
+from bridge.gui.view import COLOURS, Platform
 from startwin.pictures.map import Map, legend_entries, new_figure, save_figure
 from sumo_networks.site import Site
 
@@ -17,7 +17,7 @@ def save_preview(site: Site, path: Path) -> None:
             (0, 0), info.size_m, info.size_m, fill=False, color=COLOURS["reflected"], zorder=5, label="Service area"
         )
         plan.axes.add_patch(area)
-        plan.add_uav(info.uav_start_xy_m)
+        plan.add_surface(info.uav_start_xy_m, Platform())
         figure.text(0.1, 0.968, info.name, size=12, weight="bold")
         plan.add_height_key(figure.add_axes((0.7, 0.065, 0.27, 0.015)))
         figure.legend(

@@ -11,6 +11,7 @@ from bridge.episodes import episode_range
 from startwin.config.compose import Config
 from startwin.playing.controllers import NamedController
 from startwin.playing.world import World
+from startwin.text.limits import Verdict
 from startwin.text.terminal import progress
 from startwin_core.errors import InputError
 from twin.control.controller import Timing, evaluate
@@ -41,11 +42,11 @@ class Result:
         return len(self.metrics["reward"])
 
     @property
-    def broken_limits(self) -> list[str]:
-        return [name for name, limit in self.config.episode_limits.items() if (self[name].mean or 0) > limit]
+    def verdicts(self) -> list[Verdict]:
+        return [Verdict(name, limit, self[name]) for name, limit in self.config.episode_limits.items()]
 
     def as_json(self) -> dict[str, Any]:
-        timing, broken = self.timing, self.broken_limits
+        timing = self.timing
         return {
             "controller": self.label,
             "site": self.site_name,
@@ -55,7 +56,8 @@ class Result:
             "episodes": self.episodes,
             **{name: asdict(self[name]) for name in self.metrics},
             "limits": {
-                name: {"limit": limit, "kept": name not in broken} for name, limit in self.config.episode_limits.items()
+                each.metric: {"limit": each.limit, "kept": (each.found.mean or 0) <= each.limit, "verdict": each.state}
+                for each in self.verdicts
             },
             "decision_ms": 1e3 * median(timing.decisions_s[1:] or timing.decisions_s),
             "slots_per_s": timing.slots / timing.stepping_s if timing.slots else None,

@@ -3,22 +3,35 @@
 from collections import deque
 
 import numpy as np
-import torch
 from torch import Tensor
 
-from bridge.gui.view import TRAIL_SLOTS, Link, SeatedCar, View
+from bridge.gui.view import TRAIL_SLOTS, Link, Platform, Reading, SeatedCar, View
+from startwin.playing.reasons import SlotTotals, describe_links, judge, totals_of
 from startwin.text.tables import label_of, plus_minus, summary
 from twin.environment import Step
 from twin.scene import Scene
 from twin.service.metrics import Metrics, Tally, estimate
-from twin.service.packets import WHOLE
 
 READINGS = ("secure_delivery", "leaked_share", "delay_slots", "sop", "energy_j", "reward")
+_OVER = {
+    "secure_delivery": "share of the packets so far",
+    "leaked_share": "share of the packets so far",
+    "delay_p99_ms": "of the packets so far",
+    "energy_j": "total so far",
+}
+
+
+def platform_of(scene: Scene) -> Platform:
+    surface, end_m = scene.settings.surface, scene.settings.end_xyz_m
+    return Platform(surface.flies, surface.yaw_deg, (end_m[0], end_m[1]) if end_m else None)
 
 
 def opening_view(scene: Scene) -> View:
-    x_m, y_m, _ = scene.uav_start_xyz_m.tolist()
-    return View(0, [(x_m, y_m)], [], [], np.zeros((0, 2)), [], [], [("Slot", f"0 of {scene.settings.episode.slots}")])
+    x_m, y_m, z_m = scene.uav_start_xyz_m.tolist()
+    readings = [Reading("Slot", f"0 of {scene.settings.episode.slots}")]
+    return View(
+        0, [(x_m, y_m)], [], [], np.zeros((0, 2)), [], [], readings, scene.site.info.bs_xy_m, platform_of(scene), z_m
+    )
 
 
 class Viewer:
@@ -27,12 +40,12 @@ class Viewer:
     def __init__(self, scene: Scene) -> None:
         self._settings, self._bs = scene.settings, scene.site.info.bs_xy_m
         self._trail: deque[Tensor] = deque(maxlen=TRAIL_SLOTS)
+        self._platform = platform_of(scene)
         self.tally = Tally(scene)
 
     def add(self, step: Step) -> None:
         self.tally.add(step)
-        served = step.action.power_w > 0 if self._settings.episode.frames == 1 else step.truth.queue > 0
-        found = torch.stack([step.service.secrecy_bps * served, served, step.leaked_packets + step.expired_packets])
+        found = totals_of(step)
         if step.truth.frame:
             self._of_slot: Tensor = self._of_slot + found
         else:
@@ -47,31 +60,44 @@ class Viewer:
     def _view(self, step: Step, row: int, so_far: Metrics) -> View:
         truth, settings, users = step.truth, self._settings, self._settings.vehicles.users
         trail = [tuple(xy_m[row].tolist()) for xy_m in self._trail]
-        uav, (secrecy_bps, served, lost) = trail[-1], self._of_slot[:, row]
-        secrecy_mbps = (secrecy_bps / served.clamp(min=1) / 1e6).tolist()
-        has_surface = step.action.phases is not None
-        cars, links = [], [Link("feeder", self._bs, uav, bool(truth.blocked.feeder[row]))] * has_surface
+        uav, totals = trail[-1], [SlotTotals(*each) for each in self._of_slot[:, row].T.tolist()]
+        has_surface, feeder_blocked = step.action.phases is not None, bool(truth.blocked.feeder[row])
+        direct_gains = truth.state.array_gain[row].tolist()
+        cars, links = [], [Link("feeder", self._bs, uav, feeder_blocked)] * has_surface
         for seat in truth.active[row].nonzero()[:, 0].tolist():
-            xy_m = tuple(truth.vehicle_xyz_m[row, seat, :2].tolist())
+            xy_m, reflected = tuple(truth.vehicle_xyz_m[row, seat, :2].tolist()), truth.reflect_side[row, seat]
+            direct_blocked, air_blocked = bool(truth.blocked.direct[row, seat]), bool(truth.blocked.air[row, seat])
+            is_lit = has_surface and settings.surface.protocol.best_amplitudes[0 if reflected else 1] > 0
+            about = describe_links(direct_blocked, (air_blocked or feeder_blocked) if is_lit else None)
             if seat >= users:
-                cars.append(SeatedCar("eavesdropper", f"E{seat - users + 1}", xy_m))
+                cars.append(SeatedCar("eavesdropper", f"E{seat - users + 1}", xy_m, "eavesdropper", about))
                 continue
-            if settings.episode.frames > 1:  # Most frames find no packet to send.
-                secure = bool(lost[seat] < WHOLE)
-            else:
-                secure = secrecy_mbps[seat] >= settings.service.min_secrecy_mbps
-            cars.append(SeatedCar("secure" if secure else "outage", f"U{seat + 1}", xy_m))
-            links.append(Link("direct", self._bs, xy_m, bool(truth.blocked.direct[row, seat])))
-            reflected, blocked = truth.reflect_side[row, seat], bool(truth.blocked.air[row, seat])
-            if has_surface and settings.surface.protocol.best_amplitudes[0 if reflected else 1]:
-                links.append(Link("reflected" if reflected else "transmitted", uav, xy_m, blocked))
-        readings = [("Slot", f"{truth.slot + 1} of {settings.episode.slots}")]
-        readings += [
-            (
-                label_of(name, settings).removesuffix(" (share)"),
-                plus_minus(estimate(so_far[name][row, None]), metric.digits),
+            about += " An eavesdropper hears the BS better." * (
+                direct_gains[seat] < max(direct_gains[users:], default=0)
             )
-            for name, metric in summary(READINGS, settings).items()
-        ]
-        traffic_xy_m = step.cars.xy_m[row][step.cars.number[row] > 0]
-        return View(truth.slot, trail, cars, links, traffic_xy_m, truth.queue[row].tolist(), secrecy_mbps, readings)
+            secure, status = judge(totals[seat], direct_blocked, settings)
+            cars.append(SeatedCar("secure" if secure else "outage", f"U{seat + 1}", xy_m, status, about))
+            links.append(Link("direct", self._bs, xy_m, direct_blocked))
+            if is_lit:
+                links.append(Link("reflected" if reflected else "transmitted", uav, xy_m, air_blocked))
+        height_m = float(truth.uav_xyz_m[row, 2])
+        readings = [Reading("Slot", f"{truth.slot + 1} of {settings.episode.slots}")]
+        readings += [Reading("Altitude (m)", f"{height_m:.0f}")] * settings.controls_altitude
+        for name, metric in summary(READINGS, settings).items():
+            label, value = label_of(name, settings), plus_minus(estimate(so_far[name][row, None]), metric.digits)
+            readings.append(Reading(label.removesuffix(" (share)"), value, _OVER.get(name, "mean so far")))
+        others = (step.cars.number[row] > 0) & ~np.isin(step.cars.number[row], step.seated[row].numpy(force=True))
+        secrecy_mbps = [each.secrecy_mbps for each in totals]
+        return View(
+            truth.slot,
+            trail,
+            cars,
+            links,
+            step.cars.xy_m[row][others],
+            truth.queue[row].tolist(),
+            secrecy_mbps,
+            readings,
+            self._bs,
+            self._platform,
+            height_m,
+        )

@@ -1,92 +1,74 @@
-"""A run's learning curves and comparison, as Plotly figures."""
+"""A run's learning curves, limits and comparison."""
 
 from collections.abc import Sequence
-from html import escape
-
-import plotly.graph_objects as go
-from plotly.subplots import make_subplots
 
 from bridge.gui.view import COLOURS
 from startwin.playing.evaluation import Result
+from startwin.report.plots import Figure, Key, Plot, Trace, axes, plain, trace
 from startwin.runs.folder import Run
-from startwin.text.tables import METRICS, label_of, summary
+from startwin.text.tables import METRICS, label_of, plus_minus, summary
 
-OURS, OTHERS, LIMIT = COLOURS["reflected"], "#A9B1BC", COLOURS["outage"]
-
-
-def styled(figure: go.Figure, height: int) -> go.Figure:
-    return figure.update_layout(
-        template="simple_white",
-        height=height,
-        margin={"l": 60, "r": 16, "t": 36, "b": 48},
-        font={"family": "system-ui, sans-serif", "size": 13, "color": COLOURS["ink"]},
-        legend={"orientation": "h", "y": 1.02, "yanchor": "bottom", "x": 0},
-    )
+OURS, OTHERS = COLOURS["reflected"], "#A9B1BC"
+_TRAINING, _VALIDATION = Key("Training episodes, exploring", OTHERS), Key("Validation episodes", OURS)
+_KEPT, _LIMIT = Key("Policy kept", COLOURS["ink"], "★"), Key("Limit", COLOURS["outage"], "╍")
+_MULTIPLIER = Key("Multiplier", COLOURS["secure"])
+_EPISODES = "Training (episodes)"
 
 
-def _add_curves(figure: go.Figure, run: Run, metric: str, column: int) -> None:
+def _curve(key: Key, episodes: list[int], values: list[float | None], digits: int, **style: object) -> Trace:
+    hover = [
+        f"{key.label}\nAfter {x:,} episodes: {y:.{digits}f}" if y is not None else ""
+        for x, y in zip(episodes, values, strict=True)
+    ]
+    return trace(episodes, values, [key.label], hover, **style)
+
+
+def _curves(run: Run, metric: str) -> Plot:
+    star = {"symbol": "star", "size": 14, "color": _KEPT.colour}
     kinds = (
-        ("training", run.history, "Training, exploring", {"line": {"color": OTHERS, "width": 1}}),
-        ("validation", [row for row in run.history if "validation" in row], "Validation", {"line": {"color": OURS}}),
-        (
-            "validation",
-            [run.best],
-            "Policy kept",
-            {"mode": "markers", "marker": {"symbol": "star", "size": 14, "color": COLOURS["ink"]}},
-        ),
+        (_TRAINING, "training", run.history, {"mode": "lines", "line": {"color": OTHERS, "width": 1}}),
+        (_VALIDATION, "validation", run.history, {"mode": "lines+markers", "line": {"color": OURS}}),
+        (_KEPT, "validation", [run.best], {"mode": "markers", "marker": star, "cliponaxis": False}),
     )
-    for key, rows, name, style in kinds:
-        x, y = [row["episodes"] for row in rows], [row[key].get(metric) for row in rows]
-        figure.add_scatter(x=x, y=y, name=name, legendgroup=name, showlegend=column == 1, row=1, col=column, **style)
-    figure.update_yaxes(title_text=label_of(metric, run.config), row=1, col=column)
+    plot = Plot([], axes(_EPISODES, label_of(metric, run.config)))
+    for key, part, rows, style in kinds:
+        x, y = zip(*((row["episodes"], row[part].get(metric)) for row in rows if part in row), strict=True)
+        plot.data.append(_curve(key, list(x), list(y), METRICS[metric].digits, **style))
+    return plot
 
 
-def learning_chart(run: Run) -> go.Figure:
-    figure = make_subplots(1, 3, horizontal_spacing=0.08)
-    for column, metric in enumerate(summary(("secure_delivery", "reward", "secrecy_mbps"), run.config), start=1):
-        _add_curves(figure, run, metric, column)
-    return styled(figure.update_xaxes(title_text="Training (episodes)"), 320)
+def learning_chart(run: Run) -> Figure:
+    metrics = summary(("secure_delivery", "reward", "secrecy_mbps"), run.config)
+    return Figure([_curves(run, metric) for metric in metrics], [_TRAINING, _VALIDATION, _KEPT])
 
 
-def limits_chart(run: Run) -> go.Figure:
-    figure = make_subplots(
-        2,
-        len(run.config.episode_limits),
-        horizontal_spacing=0.08,
-        vertical_spacing=0.08,
-        shared_xaxes=True,
-        row_heights=[3, 2],
-    )
-    episodes = [row["episodes"] for row in run.history]
-    for column, (metric, limit) in enumerate(run.config.episode_limits.items(), start=1):
-        _add_curves(figure, run, metric, column)
-        dashed = {"mode": "lines", "line": {"color": LIMIT, "dash": "dash"}, "showlegend": column == 1}
-        figure.add_scatter(
-            x=[0, episodes[-1]], y=[limit] * 2, name="Limit", legendgroup="Limit", row=1, col=column, **dashed
+def limits_chart(run: Run) -> Figure:
+    figure, episodes = Figure([], [_TRAINING, _VALIDATION, _KEPT, _LIMIT]), [row["episodes"] for row in run.history]
+    for metric, limit in run.config.episode_limits.items():
+        figure.plots.append(plot := _curves(run, metric))
+        line = {"color": _LIMIT.colour, "dash": "dash"}
+        plot.data.append(
+            trace([0, episodes[-1]], [limit] * 2, [_LIMIT.label], [f"Limit: {limit:g}"] * 2, mode="lines", line=line)
         )
-        values = [row["learner"][f"multiplier_{metric}"] for row in run.history]
-        line = {"mode": "lines", "line": {"color": COLOURS["secure"], "width": 2.5}, "showlegend": False}
-        figure.add_scatter(x=episodes, y=values, name="Multiplier", row=2, col=column, **line)
-        top = max(1, 1.1 * max(values))
-        figure.update_yaxes(title_text="Multiplier (reward)", range=[-0.04 * top, top], row=2, col=column)
-    return styled(figure.update_xaxes(title_text="Training (episodes)", row=2), 470)
+    for metric in run.config.episode_limits:
+        if any(values := [row["learner"].get(f"multiplier_{metric}", 0) for row in run.history]):
+            curve = _curve(_MULTIPLIER, episodes, values, 2, mode="lines", line={"color": _MULTIPLIER.colour})
+            figure.plots.append(Plot([curve], axes(_EPISODES, f"Multiplier: {METRICS[metric].title}")))
+    return figure
 
 
-def comparison_chart(compared: Sequence[Result]) -> go.Figure:
-    config = compared[0].config
-    metrics = summary(("secure_delivery", "reward", "secrecy_mbps", "delay_slots", "sop"), config)
-    figure = make_subplots(1, len(metrics), shared_yaxes=True, horizontal_spacing=0.03)
-    for column, metric in enumerate(metrics, start=1):
-        figure.add_bar(
-            y=[escape(result.label) for result in compared],
-            x=[result[metric].mean for result in compared],
-            error_x={"array": [result[metric].ci95 for result in compared], "color": COLOURS["ink"], "thickness": 1.2},
-            marker_color=[OURS] + [OTHERS] * (len(compared) - 1),
+def comparison_chart(compared: Sequence[Result]) -> Figure:
+    config, plots = compared[0].config, []
+    for name, metric in summary(("secure_delivery", "reward", "sop"), config).items():
+        bars = trace(
+            [result[name].mean for result in compared],
+            [plain(result.label) for result in compared],
+            hover=[f"{result.label}\n{plus_minus(result[name], metric.digits)}" for result in compared],
+            type="bar",
             orientation="h",
-            name=METRICS[metric].title,
-            showlegend=False,
-            row=1,
-            col=column,
+            error_x={"array": [result[name].ci95 for result in compared], "color": COLOURS["ink"], "thickness": 1.2},
+            marker={"color": [OURS] + [OTHERS] * (len(compared) - 1)},
         )
-        figure.update_xaxes(title_text=label_of(metric, config), row=1, col=column)
-    return styled(figure.update_yaxes(autorange="reversed", ticks="", automargin=True), 110 + 42 * len(compared))
+        rows = {"autorange": "reversed", "ticks": "", "showgrid": False, "type": "category"}
+        plots.append(Plot([bars], axes(label_of(name, config), "", y=rows, height=70 + 30 * len(compared))))
+    return Figure(plots)

@@ -1,133 +1,138 @@
-"""An episode as a Plotly figure with a frame for each slot: the map, beside each user's queue and secrecy capacity."""
+"""An episode, slot by slot: the map, each user's queue and secrecy capacity, and why it is or is not served."""
 
-import io
 from collections.abc import Sequence
 from itertools import product
 from typing import Any
 
 import numpy as np
-import plotly.graph_objects as go
-from plotly.subplots import make_subplots
 
+from bridge.gui.labels import label_places
+from bridge.gui.symbols import one_ring, panel_outline
 from bridge.gui.view import COLOURS, LABELS, View
-from startwin.pictures.map import BORDER, Map, new_figure
-from startwin.report.charts import LIMIT, styled
-from startwin.report.pages import png_address
+from startwin.report.plots import Figure, Key, Plot, Trace, axes, map_layout, trace
 from twin.scene import Scene
 
+_EDGE = {"color": "white", "width": 1.5}
 _MARKERS = {
-    "secure": {"symbol": "circle", "size": 13, "color": COLOURS["secure"], "line": {"color": "white", "width": 1.5}},
+    "secure": {"symbol": "circle", "size": 13, "color": COLOURS["secure"], "line": _EDGE},
     "outage": {"symbol": "circle", "size": 10, "color": "white", "line": {"color": COLOURS["outage"], "width": 3.5}},
-    "eavesdropper": {
-        "symbol": "diamond",
-        "size": 13,
-        "color": COLOURS["eavesdropper"],
-        "line": {"color": "white", "width": 1.5},
-    },
+    "eavesdropper": {"symbol": "diamond", "size": 13, "color": COLOURS["eavesdropper"], "line": _EDGE},
 }
-_UAV = {"symbol": "circle-x", "size": 22, "color": "white", "line": {"color": COLOURS["ink"], "width": 3}}
+_HALO = {"shadow": "0 0 2px white, 0 0 2px white, 0 0 2px white, 0 0 3px white"}
+_GLYPHS = {"secure": "●", "outage": "○", "eavesdropper": "◆", "blocked": "╍"}
+_OTHERS, _TRAIL = Key("Other cars", COLOURS["traffic"], "•"), Key("Flight path", COLOURS["trail"])
+_END, _THRESHOLD = Key("End of the flight", COLOURS["ink"], "★"), Key("Outage threshold", COLOURS["outage"], "╍")
+LABEL_SHARES = 0.075, 0.05
+"""A name's width and height, as shares of the map on the narrowest screen."""
 
 
-def _backdrop(scene: Scene) -> str:
-    picture = io.BytesIO()
-    with new_figure(5.6, 5.6) as figure:
-        Map(figure.add_axes((0, 0, 1, 1)), scene.site).axes.set(xticks=[], yticks=[])
-        figure.savefig(picture, format="png", dpi=200)
-    return png_address(picture.getvalue())
-
-
-def _points(places: Any, name: str, **style: Any) -> dict[str, Any]:
+def _points(places: Any, keys: Sequence[str], hover: Sequence[str] = (), **style: Any) -> Trace:
+    """A place that is NaN breaks a line."""
     x, y = (
         [None if np.isnan(value) else value for value in axis]
         for axis in np.reshape(places, (-1, 2)).astype(float).round(1).T.tolist()
     )
-    return {"type": "scatter", "x": x or [None], "y": y or [None], "name": name, **style}
+    return trace(x, y, keys, hover, **style)
 
 
-def _traces(view: View, least_secrecy_mbps: float) -> list[dict[str, Any]]:
+def _segments(ends: Sequence[Any], keys: Sequence[str], **line: Any) -> Trace:
+    return _points([(*pair, (np.nan, np.nan)) for pair in ends], keys, mode="lines", line=line)
+
+
+def _platform_key(view: View) -> Key:
+    return Key(view.platform.label, COLOURS["ink"], "⊗" if view.platform.flies else "□")
+
+
+def _map(view: View, size_m: float) -> list[Trace]:
     traces = [
-        _points(view.traffic_xy_m, "Other cars", mode="markers", marker={"size": 4, "color": COLOURS["traffic"]}),
-        _points(view.trail_xy_m, "Flight path", mode="lines", line={"color": COLOURS["trail"], "width": 4}),
+        _points(view.traffic_xy_m, [_OTHERS.label], mode="markers", marker={"size": 4, "color": _OTHERS.colour}),
+        _points(view.trail_xy_m, [_TRAIL.label], mode="lines", line={"color": _TRAIL.colour, "width": 4}),
     ]
     for kind, blocked in product(("direct", "feeder", "reflected", "transmitted"), (False, True)):
-        ends = [
-            (link.start, link.end, (np.nan, np.nan))
-            for link in view.links
-            if (link.kind, link.blocked) == (kind, blocked)
-        ]
-        line = {
-            "color": COLOURS[kind],
-            "width": 1 if kind == "direct" else 1.6 if blocked else 2.6,
-            "dash": "dot" if blocked else "solid",
-        }
-        keyed = not blocked or kind == "feeder"
-        traces.append(
-            _points(
-                ends,
-                LABELS["blocked" if blocked else kind],
-                mode="lines",
-                line=line,
-                showlegend=keyed,
-                hoverinfo="skip",
-            )
-        )
+        ends = [(link.start, link.end) for link in view.links if (link.kind, link.blocked) == (kind, blocked)]
+        keys, width = [LABELS[kind], *[LABELS["blocked"]] * blocked], 1 if kind == "direct" else 1.6 if blocked else 2.6
+        traces.append(_segments(ends, keys, color=COLOURS[kind], width=width, dash="dot" if blocked else "solid"))
+    if view.platform.end_xy_m:
+        star = {"symbol": "star", "size": 16, "color": _END.colour, "line": _EDGE}
+        traces.append(_points(view.platform.end_xy_m, [_END.label], [_END.label], mode="markers", marker=star))
+    label, symbol = view.platform.label, "circle-x" if view.platform.flies else "square"
+    marker = {"symbol": symbol, "size": 18, "color": "white", "line": {"color": COLOURS["ink"], "width": 2.5}}
+    panel = one_ring(panel_outline(view.platform.yaw_deg)) * size_m / 50 + view.uav_xy_m
+    traces += [
+        _points(panel, [label], mode="none", fill="toself", fillcolor=COLOURS["reflected"]),
+        _points(
+            view.uav_xy_m, [label], [f"{label}, {view.height_m:.0f} m up"], mode="markers", marker=marker, name="UAV"
+        ),
+    ]
+    named = label_places(view, size_m, LABEL_SHARES)
     for kind, marker in _MARKERS.items():
-        cars = [car for car in view.cars if car.kind == kind]
-        names = {"text": [car.name for car in cars] or [""], "textposition": "top right", "cliponaxis": False}
-        traces.append(_points([car.xy_m for car in cars], LABELS[kind], mode="markers+text", marker=marker, **names))
-    traces.append(_points(view.uav_xy_m, "UAV", mode="markers", marker=_UAV))
-    bar = {
-        "type": "bar",
-        "x": [f"U{user + 1}" for user in range(len(view.queue))],
-        "showlegend": False,
-        "cliponaxis": False,
-    }
-    states = [COLOURS["secure" if rate >= least_secrecy_mbps else "outage"] for rate in view.secrecy_mbps]
-    floor = least_secrecy_mbps / 9  # A logarithmic axis has no place for 0, and its label must still show.
-    for axis, name, values, heights, colour in (
-        (2, "Queue", view.queue, view.queue, COLOURS["high"]),
-        (3, "Secrecy capacity", view.secrecy_mbps, np.maximum(view.secrecy_mbps, floor), states),
-    ):
-        labels = {
-            "text": [f"{round(value, 3):.3g}" for value in values],
-            "textposition": "outside",
-            "hoverinfo": "text",
-        }
-        place = {"y": np.round(heights, 4).tolist(), "xaxis": f"x{axis}", "yaxis": f"y{axis}"}
-        traces.append({**bar, **labels, **place, "name": name, "marker": {"color": colour}})
+        cars, keys = [car for car in view.cars if car.kind == kind], [LABELS[kind]]
+        names, hover = (
+            [car for car in cars if car.name in named],
+            [f"{car.name}: {car.status}\n{car.links}" for car in cars],
+        )
+        traces += [
+            _segments(
+                [(car.xy_m, np.add(car.xy_m, 2 * named[car.name]) / 3) for car in names],
+                keys,
+                color=COLOURS["ink"],
+                width=0.6,
+            ),
+            _points([car.xy_m for car in cars], keys, hover, mode="markers", marker=marker, cliponaxis=False),
+            _points(
+                [named[car.name] for car in names], keys, mode="text", text=[car.name for car in names], textfont=_HALO
+            ),
+        ]
     return traces
 
 
-def replay_chart(scene: Scene, views: Sequence[View]) -> tuple[go.Figure, list[list[dict[str, Any]]]]:
-    """The figure at the first slot, and the traces of every slot."""
-    size_m, least = scene.site.info.size_m, scene.settings.service.min_secrecy_mbps
-    frames = [_traces(view, least) for view in views]
-    specs = [[{"rowspan": 2}, {}], [None, {}]]
-    figure = make_subplots(2, 2, specs=specs, column_widths=[0.6, 0.4], horizontal_spacing=0.08, vertical_spacing=0.1)
-    low, span = -BORDER * size_m, (1 + 2 * BORDER) * size_m
-    place = {"xref": "x", "yref": "y", "x": low, "y": low + span, "sizex": span, "sizey": span, "sizing": "stretch"}
-    figure.add_traces(frames[0]).add_layout_image(source=_backdrop(scene), layer="below", **place)
-    axis = {"range": [low, low + span], "constrain": "domain"}
-    most_secrecy = max(10 * least, *(max(view.secrecy_mbps) for view in views))
-    figure.update_layout(
-        xaxis={**axis, "title": "East (m)"},
-        yaxis={**axis, "title": "North (m)", "scaleanchor": "x"},
-        yaxis2={"title": "Queue (packets)", "range": [0, 1.12 * max(1, *(max(view.queue) for view in views))]},
-        yaxis3={
-            "title": "Secrecy capacity (Mbit/s)",
-            "type": "log",
-            "dtick": 1,
-            "range": np.log10([least / 10, 2 * most_secrecy]).tolist(),
-        },
-        xaxis3={"title": "User"},
-        uirevision="keep",
+def _bars(view: View, values: Sequence[float], unit: str, floor: float, colour: str | None) -> list[Trace]:
+    """By default in each user's colour."""
+    cars = {car.name: car for car in view.cars}
+    names, texts = [f"U{user + 1}" for user in range(len(values))], [f"{round(value, 3):.3g}" for value in values]
+    hover = [
+        f"{name}: {text} {unit}\n{cars[name].status if name in cars else 'empty seat'}"
+        for name, text in zip(names, texts, strict=True)
+    ]
+    marker = {"color": colour or [COLOURS[cars[name].kind if name in cars else "traffic"] for name in names]}
+    labels = {"text": texts, "textposition": "outside", "cliponaxis": False} if len(values) <= 8 else {}
+    return [trace(names, np.maximum(values, floor).round(4).tolist(), (), hover, type="bar", marker=marker, **labels)]
+
+
+def replay_chart(scene: Scene, views: Sequence[View]) -> tuple[Figure, list[dict[str, Any]]]:
+    """The figure at the first slot and, for every slot, its plots' traces, its readings and its users."""
+    least, size_m, first = scene.settings.service.min_secrecy_mbps, scene.site.info.size_m, views[0]
+    slots: list[dict[str, Any]] = [
+        {
+            "data": [
+                _map(view, size_m),
+                _bars(view, view.queue, "packets", 0, COLOURS["high"]),
+                # A logarithmic axis has no place for 0, and its label must still show.
+                _bars(view, view.secrecy_mbps, "Mbit/s", least / 9, None),
+            ],
+            "readings": view.readings,
+            "users": [(car.name, car.status, car.links, car.kind) for car in view.cars if car.kind != "eavesdropper"],
+        }
+        for view in views
+    ]
+    most_queue, most_secrecy = (
+        max(1, *(max(view.queue) for view in views)),
+        max(max(view.secrecy_mbps) for view in views),
     )
-    threshold = {"xref": "x3 domain", "yref": "y3", "x0": 0, "x1": 1, "y0": least, "y1": least, "opacity": 1}
-    figure.add_shape(
-        type="line",
-        line={"color": LIMIT, "dash": "dash", "width": 1.5},
-        name="Outage threshold",
-        showlegend=True,
-        **threshold,
-    )
-    return styled(figure, 700), frames
+    decades = {"type": "log", "dtick": 1, "range": np.log10([least / 10, 4 * max(10 * least, most_secrecy)]).tolist()}
+    threshold = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "y0": least, "y1": least, "name": _THRESHOLD.label}
+    threshold["line"] = {"color": _THRESHOLD.colour, "dash": "dash", "width": 1.5}
+    layouts = [
+        map_layout(scene.site),
+        axes("User", "Queue (packets)", y={"range": [0, 1.15 * most_queue]}),
+        axes("User", "Secrecy capacity (Mbit/s)", y=decades, shapes=[threshold]),
+    ]
+    keys = [Key(label, COLOURS.get(kind, COLOURS["ink"]), _GLYPHS.get(kind, "━")) for kind, label in LABELS.items()]
+    keys += [
+        _platform_key(first),
+        *[_TRAIL] * first.platform.flies,
+        *[_END] * bool(first.platform.end_xy_m),
+        _OTHERS,
+        _THRESHOLD,
+    ]
+    return Figure([Plot(*each) for each in zip(slots[0]["data"], layouts, strict=True)], keys), slots

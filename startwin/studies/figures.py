@@ -39,7 +39,7 @@ def save_study_figure(panels: Sequence[Panel], site: Site | None, stamp: str, pa
 def _draw_panel(axes: Axes, panel: Panel, site: Site | None) -> None:
     has_bars = any(series.kind == "bars" for series in panel.series)
     if panel.is_map and site:
-        Map(axes, site, pale=True)
+        Map(axes, site, pale=True, credited=False)
     else:
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(color="#E8E8E8", linewidth=0.6, axis="x" if has_bars else "both")

@@ -15,6 +15,7 @@ from startwin.studies.workers import on_dask, on_processes, usable_cores
 from startwin.text.terminal import progress, tell
 from startwin_core.errors import InputError, StartwinError
 from startwin_core.storage import DamagedError, claim, require_unused
+from startwin_core.trees import flatten
 from sumo_networks.site import load_site
 
 
@@ -36,7 +37,9 @@ def run_study(
     rows, all_jobs = plan(study, path, quick, device)
     sites = {site for job in all_jobs for site in (job.config.site, *job.config.more_sites)}
     credits = " ".join(sorted({load_site(site).info.attribution for site in sites}))
-    manifest, store = Manifest(study, quick, rows, credits, package_versions(), {}), Store(out.resolve())
+    first = next(job.evaluations[rows[0].result].config for job in all_jobs if rows[0].result in job.evaluations)
+    settings = flatten(first.model_dump(mode="json", exclude={"site", "more_sites", "agent", "seed"}))
+    manifest, store = Manifest(study, quick, rows, credits, package_versions(), {}, settings), Store(out.resolve())
     if not (out / STUDY_FILE).is_file():
         require_unused(out)
     with claim(out):

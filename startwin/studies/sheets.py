@@ -1,10 +1,13 @@
 """A study's tables, as text cells and as LaTeX."""
 
-from collections.abc import Sequence
+import csv
+import io
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from startwin.studies.analysis import AT_REFERENCE, Point, Results
 from startwin.studies.schema import COLUMNS, HEADLINE, TableSpec
+from startwin.text.cells import as_text
 from startwin.text.tables import METRICS, plus_minus
 
 _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
@@ -25,6 +28,21 @@ class Sheet:
     note: str
     header: list[str]
     rows: list[list[str]]
+
+    def as_csv(self) -> str:
+        """Each mean and its interval get a column of their own."""
+        text, split = (
+            io.StringIO(),
+            [index for index in range(1, len(self.header)) if any("±" in row[index] for row in self.rows)],
+        )
+
+        def cells(row: list[str], second: str) -> Iterator[str]:
+            for index, cell in enumerate(row):
+                mean, _, half = cell.partition(" ± ") if index else (cell, "", "")
+                yield from [as_text(mean), half or second.format(cell)][: 1 + (index in split)]
+
+        csv.writer(text).writerows([cells(self.header, "{}: ± 95%"), *(cells(row, "") for row in self.rows)])
+        return text.getvalue()
 
     def as_latex(self) -> str:
         def line(cells: list[str]) -> str:

@@ -4,9 +4,10 @@ import hashlib
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -30,6 +31,8 @@ class Manifest:
     attribution: str
     versions: dict[str, str]
     failures: dict[str, str]
+    settings: dict[str, Any] = field(default_factory=dict)
+    """Those of the first row, in full. The first release did not store them."""
 
 
 @dataclass(frozen=True)

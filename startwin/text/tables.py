@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from rich import box
 from rich.table import Column, Table
 
+from startwin.text.limits import Verdict
 from startwin.text.terminal import results
 
 if TYPE_CHECKING:
@@ -82,8 +83,8 @@ def plus_minus(value: "Estimate", digits: int) -> str:
     return f"{value.mean:z.{digits}f}" + ("" if value.ci95 is None else f" ± {value.ci95:.{digits}f}")
 
 
-def limits_verdict(result: "Result") -> str:
-    return ", ".join(METRICS[name].title for name in result.broken_limits) or "none"
+def limit_label(verdict: Verdict, settings: "TwinSettings") -> str:
+    return f"{label_of(verdict.metric, settings).removesuffix(' (share)')} at most {verdict.limit:g}"
 
 
 def describe(result: "Result") -> str:
@@ -99,24 +100,34 @@ def print_result(result: "Result") -> None:
     for name in (name.replace("_slots", unit) for name in METRICS if name not in MILLISECOND_METRICS):
         table.add_row(label_of(name, result.config), plus_minus(result[name], METRICS[name].digits))
     table.add_row("Seats active", f"{result['active_share'].mean:.0%}")
-    table.add_row("Limits broken", limits_verdict(result))
+    table.add_section()
+    for verdict in result.verdicts:
+        table.add_row(f"Limit: {limit_label(verdict, result.config)}", verdict.words)
     results.print(table)
 
 
 def print_comparison(compared: Sequence["Result"]) -> None:
     """A row for each controller. Differences from the first are paired by episode, so their intervals are tighter."""
     other = "leaked_share" if compared[0].config.has_short_frames else "sop"
-    header = [METRICS["secure_delivery"].title, "Difference", METRICS[other].title, "Breaks"]
+    header = [METRICS["secure_delivery"].title, "Difference", METRICS[other].title]
     table = _table_about(compared[0], "Controller", header)
     for result in compared:
         less = "" if result is compared[0] else plus_minus(result.less(compared[0], "secure_delivery"), 3)
         delivery, beside = (plus_minus(result[name], 3) for name in ("secure_delivery", other))
-        table.add_row(result.label, delivery, less, beside, limits_verdict(result))
+        table.add_row(result.label, delivery, less, beside)
     results.print(table)
+    limits = _table("Limits", [limit_label(verdict, compared[0].config) for verdict in compared[0].verdicts])
+    for result in compared:
+        limits.add_row(result.label, *(verdict.state for verdict in result.verdicts))
+    results.print(limits)
 
 
 def _table_about(result: "Result", corner: str, header: list[str]) -> Table:
     results.print(describe(result) + " (mean ± 95% interval)" * (result.episodes > 1), soft_wrap=True)
+    return _table(corner, header)
+
+
+def _table(corner: str, header: list[str]) -> Table:
     table = Table(Column(corner, no_wrap=True), box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for title in header:
         table.add_column(title, justify="right", overflow="fold")

@@ -27,6 +27,7 @@ BRIEF = {
     "traffic_episodes": 3,
 }
 SETS = [
+    "--set=optimiser.max_price=0",
     "--set=episode.slots=4",
     "--set=episode.warm_up_s=5",
     *(f"--set=learner.{key}={to}" for key, to in BRIEF.items()),
@@ -93,6 +94,8 @@ def test_it_gets_our_budget_episodes_and_validations_and_plays_as_it_was_kept(cl
         cli("run", ".", "--refine=1", "--set=optimiser.max_price=0", "--json").json["controller"]
         == "Counter + refine 1"
     )
+
+    assert "Counter, trained for 24" in Path(cli("report", ".", "--episodes=2").out.strip()).read_text()
 
     monkeypatch.setattr("startwin.users_code.own_policy.cache_folder", lambda: tmp_path / "another machine")
     assert "have not named" in cli("eval", ".", status=2).err
@@ -164,8 +167,6 @@ def test_one_study_file_gives_a_whole_papers_results(cli, tiny_run):
     assert [(each.x[0], each.x[-1], len(each.x)) for each in flights if each.kind == "flight"] == [(250, 290, 7)] * 4
 
     assert "8 are finished already" in cli("study", "paper.toml", "--out=out").err
-    trained = next(row.run for row in manifest.rows if "Td3" in row.scheme)
-    assert "Td3, trained for 24" in Path(cli("report", f"out/runs/{trained}", "--episodes=2").out.strip()).read_text()
 
 
 def test_a_sweep_that_a_learner_cannot_play_is_refused_before_it_trains():
