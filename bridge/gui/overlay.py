@@ -71,8 +71,9 @@ class Overlay:
             for row, (label, value) in enumerate(view.panel_rows):
                 self._write(f"label{row}", label, 118 if value else 123, 89 - 4.2 * row)
                 self._write(f"value{row}", value, 137, 89 - 4.2 * row)
-            gui = self._sumo.api.gui
-            gui.setZoom(_VIEW, gui.getZoom(_VIEW))  # Repaints now; otherwise the overlay shows a slot late.
+            # Repaint now, or the overlay shows a slot late. setZoom would crop the view to the network's shape.
+            lower, upper = self._sumo.api.gui.getBoundary(_VIEW) if view.slot else self._corners
+            self._sumo.api.gui.setBoundary(_VIEW, *lower, *upper)
 
     def _draw_site(self) -> None:
         info, buildings, unit_m = self._site.info, self._site.buildings, self._unit_m
@@ -93,8 +94,7 @@ class Overlay:
             self._draw_shape("credit", one_ring(plate), np.full(3, 255), _PANEL)
             self._write("credit", info.attribution, 71, -3.5)
         # SUMO fits this into the window's height, and a wide window shows the panel too.
-        corners = info.frame.to_net(np.add([[-2, -8], [106, 102]], [50 * PANEL_SHARE, 0]) * unit_m)
-        self._sumo.api.gui.setBoundary(_VIEW, *corners.flat)
+        self._corners = info.frame.to_net(np.add([[-2, -8], [106, 102]], [50 * PANEL_SHARE, 0]) * unit_m)
 
     def _draw_legend(self) -> None:
         for row, (kind, label) in enumerate(LABELS.items()):
