@@ -28,7 +28,7 @@ _NOTES = {
     "learning": "On validation episodes, so these are not test figures.",
     "utility": "The paper's weighted sum of four metrics, each scaled between the worst scheme and the best.",
     "distribution": "Over the test episodes of all seeds.",
-    "flights": "Test episode {episode} of the first seed. Marks end the flights, and dots are the cars' places.",
+    "flights": "Test episode {episode} of the first seed. A mark ends each flight, and the large triangle is the BS.",
 }
 
 
@@ -146,20 +146,19 @@ def _default_tables(study: Study) -> list[TableSpec]:
 
 
 def _default_figures(study: Study, results: Results, variation: str) -> list[FigureSpec]:
-    swept = [sweep.name for sweep in study.sweeps if results.schemes((), results.points(sweep.name)[0])]
-    learning = [FigureSpec(name=f"learning-{variation}", kind="learning", variation=variation)] * any(
-        results.histories.values()
-    )
+    def figure(name: str, title: str, **more: Any) -> FigureSpec:
+        return FigureSpec(name=f"{name}-{variation}", title=f"{title}: {variation}", variation=variation, **more)
+
     metrics = study.summary(PANELS)
-    sweeps = [
-        FigureSpec(name=f"{name}-{variation}", sweep=name, variation=variation, metrics=metrics) for name in swept
+    figures = [figure("learning", "Learning", kind="learning")] * any(results.histories.values())
+    figures += [figure("distribution", "Distributions", kind="distribution", metrics=metrics[:2])]
+    figures += [figure("flights", "Flights", kind="flights")] * any(results.flights.values())
+    figures += [
+        figure(sweep.name, f"Sweep of {sweep.name}", sweep=sweep.name, metrics=metrics)
+        for sweep in study.sweeps
+        if results.schemes((), results.points(sweep.name)[0])
     ]
-    spread = FigureSpec(name=f"distribution-{variation}", kind="distribution", variation=variation, metrics=metrics[:2])
-    flights = [FigureSpec(name=f"flights-{variation}", kind="flights", variation=variation)] * any(
-        results.flights.values()
-    )
-    # A sweep may have the name of one of the others.
-    return list({spec.name: spec for spec in (*learning, spread, *flights, *sweeps)}.values())
+    return list({spec.name: spec for spec in figures}.values())  # A sweep may have the name of one of the others.
 
 
 def _write_csv(rows: list[Row], store: Store) -> None:

@@ -123,7 +123,7 @@ def _point_of(spec: FigureSpec) -> Point:
 
 def _distribution(spec: FigureSpec, results: Results, metric: str) -> Panel:
     """The empirical CDF over the test episodes of all seeds."""
-    panel, point = Panel(METRICS[metric].label, "Share of episodes at or below (CDF)"), _point_of(spec)
+    panel, point = Panel(METRICS[metric].label, "CDF over episodes"), _point_of(spec)
     for scheme in results.schemes(spec.schemes, point):
         values = np.concatenate([metrics[metric] for metrics in results.episodes[scheme, point].values()])
         if len(values := np.sort(values[~np.isnan(values)])):

@@ -143,8 +143,7 @@ def plan(study: Study, path: Path, quick: bool, device: str = "cpu") -> tuple[li
         key = digest(
             config, identity(contender.code), contender.stored_digest or short_name(controller), ignoring="optimiser"
         )
-        name = short_name(controller) if contender.agent else controller
-        title = f"{name}, seed {seed}, {variation.name}, on {site_name}"
+        title = f"{scheme.removesuffix(f'+refine{refine}')}, seed {seed}, {variation.name}, on {site_name}"
         trained = contender.run.folder if contender.run else None
         job = jobs.setdefault(key, Job(title, controller, config, device, key if learns else None, our_code, trained))
         for sweep, value, changes in _points(study, variation, scheme, path):
