@@ -69,7 +69,7 @@ class Config(TwinSettings):
     @classmethod
     def _known_agent(cls, name: str) -> str:
         if name not in SCHEMES and not is_own(name):
-            raise ValueError(f"'{name}' is not FILE.py:Class, or one of {', '.join(SCHEMES)}")
+            raise ValueError(f"'{name}' is not one of {', '.join(SCHEMES)}, or FILE.py:Class")
         return name
 
     @property

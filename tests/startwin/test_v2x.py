@@ -110,5 +110,5 @@ def test_the_latency_study_sweeps_speed_csi_delay_and_deadline(cli, tmp_path):
     text = re.sub(r"values = \[.*, (.*)\]", r"values = [\1]", text)
     (tmp_path / "s.toml").write_text(text + "\n[set]\nepisode.slots = 1\nsurface.elements = 4")
     cli("study", "s.toml", "--quick", "--out=out", "--jobs=1")
-    assert len(list((tmp_path / "out/figures").glob("*.png"))) == 3
+    assert len(list((tmp_path / "out/figures").glob("*.png"))) == 3 + 2
     assert "Packet delay, 99\\% (ms)" in (tmp_path / "out/tables/means.tex").read_text()

@@ -142,13 +142,13 @@ def test_what_is_hidden_cannot_change_an_action(name, antennas, knowledge):
             return torch.cat([values[:, :-2], values[:, -2:] * 10 ** torch.randn((), generator=generator)], dim=1)
 
         with twin_of(changes) as twin, pytest.MonkeyPatch.context() as patch, torch.no_grad():
-            links, seats, shadowed = draws._links, twin._seats_by_slot, Sensing._shadowed
+            links, seats, shadowed = draws._links, twin._seats_by_slot, Sensing._unmapped_gain
             patch.setattr(
                 draws,
                 "_links",
                 lambda *of: (replace(s, direct=disturb(s.direct), hops=disturb(s.hops)) for s in links(*of)),
             )
-            patch.setattr(Sensing, "_shadowed", lambda *of: disturb(shadowed(*of)))
+            patch.setattr(Sensing, "_unmapped_gain", lambda *of: disturb(shadowed(*of)))
             if knowledge == "none":
                 patch.setattr(twin, "_seats_by_slot", lambda of: ((*rest, disturb(xyz)) for *rest, xyz in seats(of)))
             learned = PolicyController(twin.scene, policy)

@@ -90,7 +90,11 @@ def test_every_setting_changes_an_outcome_or_is_refused():
         for preset in PRESETS
     ] + [
         ("urban", {"surface.mount": "building"}),
-        ("urban", low | {"channel.wall_loss": True, "surface.mode": "reflect-only", "uav.payload_kg": 1}),
+        (
+            "urban",
+            low
+            | {"channel.wall_loss": True, "surface.mode": "reflect-only", "uav.payload_kg": 1, "uav.min_altitude_m": 8},
+        ),
     ]
     acting, ignored = set(), set()
     for preset, changes in scenarios:

@@ -229,4 +229,4 @@ def test_a_report_under_other_settings_lists_them_on_a_page_of_its_own(cli, tiny
     page = Path(printed.strip()).read_text(encoding="utf-8")
     assert own.read_text() == "the run's own"
     assert "radio.power_dbm = 0.0" in page
-    assert "radio.power_dbm</td><td>0.0<" in page
+    assert "radio.power_dbm</dt><dd>0.0<" in page

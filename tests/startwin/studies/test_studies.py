@@ -140,7 +140,13 @@ def test_a_changed_study_drops_its_old_outputs_and_keeps_the_users_files(cli, tm
         (tmp_path / "s.toml").write_text(text.replace('"speed"', f'"{name}"'))
         cli("study", "s.toml", "--out=out")
         (tmp_path / f"out/figures/after {name}.png").write_text("mine")
-    assert {path.stem for path in (tmp_path / "out/figures").iterdir()} == {"pace-base", "after speed", "after pace"}
+    assert {path.stem for path in (tmp_path / "out/figures").iterdir()} == {
+        "pace-base",
+        "distribution-base",
+        "flights-base",
+        "after speed",
+        "after pace",
+    }
 
 
 def test_failed_jobs_are_reported_and_do_not_stop_the_rest(cli, tmp_path):
