@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# pip would compile every module of every package, most of which are never imported. Hence --no-compile.
+# pip compiles on one core, and leaves out an editable install's own packages. A few libraries' files do not compile.
+COMPILE := $(BIN)/python -W ignore -m compileall -qq -j 0 -x /tests/ .venv/lib startwin* agents twin bridge sumo_networks || true
 
 .PHONY: demo test lint pytest
 
@@ -24,8 +25,10 @@ $(BIN)/python:
 
 .venv/.installed: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python -m pip install --constraint constraints.txt --no-compile --editable .
+	$(COMPILE)
 	touch $@
 
 .venv/.developing: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python -m pip install --constraint constraints.txt --no-compile --editable '.[dev]'
+	$(COMPILE)
 	touch $@ .venv/.installed
