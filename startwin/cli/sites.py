@@ -1,6 +1,7 @@
 """The `site` commands."""
 
 import json
+import math
 import shutil
 import sys
 from pathlib import Path
@@ -147,6 +148,8 @@ def trace(
     """Trace a site with Sionna RT, for channel.law=traced. The settings give the carrier and the heights."""
     from startwin.config.compose import ConfigRequest
 
+    if math.isnan(spacing or 0):
+        raise InputError("--spacing must be a number.")
     config = ConfigRequest(preset, config_file, site, None, sets or ()).resolve(channel={"law": "traced"})
     from startwin.playing.tracing import trace_site
     from startwin.text.site_summary import traces_summary

@@ -40,12 +40,23 @@ ACTIVE_ARRAY = {
     "radio": {"bs_antennas": 40, "colluding": True, "eavesdropper_knowledge": "position", "access": "noma"},
 }
 FRAMES = {"preset": "v2x", "episode.frames": 3, "surface.elements": 16}
+MISSION = {
+    "uav": {"end_m": [400, 250], "altitude_m": 20, "min_altitude_m": 10, "max_altitude_m": 60},
+    "channel.vehicle_loss": True,
+}
 
 
 def wandering(episode):
     xy_m = 250 + episode.rng("traffic").normal(0, 15, (30, 12, 2)).cumsum(axis=0)
     velocity_mps = np.gradient(xy_m, axis=0).astype(np.float32)
-    return Cars(np.tile([car_number(str(car)) for car in range(12)], (30, 1)), xy_m.astype(np.float32), velocity_mps)
+    heading, size_m = (np.tile(np.float32(each), (30, 12, 1)) for each in ((1, 0), (13, 2.6, 1.5)))
+    return Cars(
+        np.tile([car_number(str(car)) for car in range(12)], (30, 1)),
+        xy_m.astype(np.float32),
+        velocity_mps,
+        heading,
+        size_m,
+    )
 
 
 def twin_on(device, config):
@@ -53,7 +64,8 @@ def twin_on(device, config):
 
 
 @pytest.mark.parametrize(
-    "changes", [{}, {"preset": "paper", "surface.mode": "time-switching"}, REALISTIC, ARRAY, ACTIVE_ARRAY, FRAMES]
+    "changes",
+    [{}, {"preset": "paper", "surface.mode": "time-switching"}, REALISTIC, ARRAY, ACTIVE_ARRAY, FRAMES, MISSION],
 )
 def test_the_gpu_plays_the_cpus_episodes(changes):
     config, episodes = config_of(changes), episode_range("test", 0, 0, 32)
@@ -88,6 +100,7 @@ def weights(training):
         *((agent, {}) for agent in ("hcsac", "sac", "ppo", "ddpg", "hcsac-paper", "hcsac-flat", "hcsac-fixed-path")),
         *(("hcsac", changes) for changes in (REALISTIC, ARRAY, ACTIVE_ARRAY, FRAMES, ARRAY | {"preset": "paper"})),
         ("sac", ARRAY),
+        ("hcsac", MISSION),
         ("hcsac", {"surface.mode": "time-switching"}),
         ("hcsac-no-surface", {"surface.mode": "mode-switching"}),
     ],

@@ -14,11 +14,13 @@ GRAVITY_MPS2 = 9.81
 
 
 def _as_place(value: Any) -> Any:
-    """Accept "400,120" and "400m,120m", as places are typed elsewhere."""
-    return [part.strip().removesuffix("m") for part in value.split(",")] if isinstance(value, str) else value
+    """Accept "400,120" and "400m,120m", as places are typed elsewhere. Nothing takes a run's place away."""
+    if not isinstance(value, str):
+        return value
+    return [part.strip().removesuffix("m") for part in value.split(",")] if value.strip() else None
 
 
-Place = Annotated[tuple[float, ...], Field(min_length=2, max_length=3), BeforeValidator(_as_place)]
+Place = Annotated[Annotated[tuple[float, ...], Field(min_length=2, max_length=3)] | None, BeforeValidator(_as_place)]
 
 
 class SurfaceSettings(Schema):
@@ -78,7 +80,7 @@ class UavSettings(Schema):
     """The highest altitude, by default `altitude_m`."""
     max_climb_mps: float = Field(5.0, gt=0, le=50)
     """Top speed up or down."""
-    end_m: Place | None = None
+    end_m: Place = None
     """Where every flight must end: x and y in the site's frame, and optionally another height than `altitude_m`."""
     max_speed_mps: float = Field(20.0, ge=0, le=100)
     """Top speed, V_max."""
