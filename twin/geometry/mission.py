@@ -8,9 +8,6 @@ import numpy as np
 import shapely
 import torch
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
-from scipy.sparse.csgraph import dijkstra
-from scipy.spatial import KDTree
 from torch import Tensor
 
 from startwin_core.errors import InputError
@@ -109,6 +106,9 @@ class Mission:
 
     def _shortest_routes(self) -> tuple[Tensor, Tensor]:
         """For each corner, the slots to the end, and the next corner on the way."""
+        from scipy.sparse import csgraph, csr_array  # Slow to load, and most scenarios have no end.
+        from scipy.spatial import KDTree
+
         corners_m, count = self._corners_m, len(self._corners_m)
         points = corners_m.numpy(force=True)
         nearest = KDTree(points).query(points, min(count, LEGS_A_CORNER))[1].reshape(count, -1)
@@ -117,7 +117,7 @@ class Mission:
         slots = self._whole_slots(corners_m[first], corners_m[second]).clamp(min=1)
         free = (~self._airspace.crosses_tower(corners_m[first], corners_m[second]) & slots.isfinite()).numpy(force=True)
         legs = csr_array((slots.numpy(force=True)[free], (first[free], second[free])), (count, count))
-        to_go, following = dijkstra(legs, directed=False, indices=0, return_predecessors=True)
+        to_go, following = csgraph.dijkstra(legs, directed=False, indices=0, return_predecessors=True)
         return corners_m.new_tensor(to_go), torch.from_numpy(following.clip(min=0)).long().to(corners_m.device)
 
 
