@@ -102,7 +102,7 @@ def report(
     if (folder / "study.json").is_file():
         if sets:
             raise InputError("A study's report shows its stored results, so --set cannot act. Edit the study's file.")
-        from startwin.studies.outputs import write_outputs
+        from startwin.studies.outputs.files import write_outputs
 
         print(write_outputs(folder))
     else:

@@ -7,7 +7,7 @@ from pathlib import Path
 from startwin.playing.world import usable_device
 from startwin.runs.folder import package_versions
 from startwin.studies.jobs import is_finished, set_damaged_aside
-from startwin.studies.outputs import write_outputs
+from startwin.studies.outputs.files import write_outputs
 from startwin.studies.plan import plan, shortened
 from startwin.studies.schema import read_study, study_path
 from startwin.studies.store import STUDY_FILE, Manifest, Store

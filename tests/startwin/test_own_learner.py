@@ -10,8 +10,8 @@ import pytest
 
 import startwin
 from startwin.runs.folder import Run
-from startwin.studies.analysis import Results
-from startwin.studies.panels import panels_of
+from startwin.studies.outputs.analysis import Results
+from startwin.studies.outputs.panels import panels_of
 from startwin.studies.plan import plan
 from startwin.studies.schema import Study, read_study
 from startwin.studies.store import Store

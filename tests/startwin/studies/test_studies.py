@@ -9,11 +9,11 @@ import psutil
 import pytest
 from distributed import LocalCluster
 
-from startwin.studies.analysis import AT_REFERENCE, Results, utilities
+from startwin.studies.outputs.analysis import AT_REFERENCE, Results, utilities
+from startwin.studies.outputs.sheets import Sheet
 from startwin.studies.plan import QUICK_SETTINGS, plan
 from startwin.studies.runner import run_study
 from startwin.studies.schema import Study, read_study, study_path
-from startwin.studies.sheets import Sheet
 
 STUDY = """
 schemes = ["hcsac", "beams", "hcsac+refine2"]

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from startwin.pictures.map import Map, new_figure, save_figure
-from startwin.studies.panels import Panel, Series
+from startwin.studies.outputs.panels import Panel, Series
 from sumo_networks.site import Site
 
 _MARKERS = "os^vDPX<>h*"

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from startwin.report.plots import Figure, Key, Plot, Trace, axes, map_layout, plain, trace
-from startwin.studies.panels import Panel, Series
+from startwin.studies.outputs.panels import Panel, Series
 from sumo_networks.site import Site
 
 _MARKERS = {

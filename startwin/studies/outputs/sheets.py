@@ -5,7 +5,7 @@ import io
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from startwin.studies.analysis import AT_REFERENCE, Point, Results
+from startwin.studies.outputs.analysis import AT_REFERENCE, Point, Results
 from startwin.studies.schema import COLUMNS, HEADLINE, TableSpec
 from startwin.text.cells import as_text
 from startwin.text.tables import METRICS, plus_minus

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from startwin.report.pages import PAGE_FILE, data_address, write_page
-from startwin.studies.analysis import Results
-from startwin.studies.figures import save_study_figure
-from startwin.studies.page import page_figure
-from startwin.studies.panels import panels_of
+from startwin.studies.outputs.analysis import Results
+from startwin.studies.outputs.figures import save_study_figure
+from startwin.studies.outputs.panels import panels_of
+from startwin.studies.outputs.plots import page_figure
+from startwin.studies.outputs.sheets import Sheet, differences_sheet, means_sheet
 from startwin.studies.plan import Row
 from startwin.studies.schema import COLUMNS, PANELS, FigureSpec, Study, TableSpec
-from startwin.studies.sheets import Sheet, differences_sheet, means_sheet
 from startwin.studies.store import Manifest, Store
 from startwin.text.cells import as_text
 from startwin.text.tables import DELIVERY_METRICS, METRICS, MILLISECOND_METRICS

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from bridge.gui.view import COLOURS
-from startwin.studies.analysis import AT_REFERENCE, Point, Results
+from startwin.studies.outputs.analysis import AT_REFERENCE, Point, Results
 from startwin.studies.schema import FigureSpec
 from startwin.text.tables import METRICS
 from twin.service.metrics import Estimate, estimate

@@ -1,0 +1,1 @@
+"""What a study gives its reader, from its stored results."""
