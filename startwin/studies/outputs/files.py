@@ -1,4 +1,4 @@
-"""What a study gives its reader: results.csv, figures, LaTeX tables and a page."""
+"""Writing results.csv, the figures, the LaTeX tables and the page."""
 
 import csv
 from collections import defaultdict
@@ -6,30 +6,22 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from startwin.report.pages import PAGE_FILE, data_address, write_page
+from startwin.report.pages import PAGE_FILE
 from startwin.studies.outputs.analysis import Results
 from startwin.studies.outputs.figures import save_study_figure
+from startwin.studies.outputs.page import StudyPage
 from startwin.studies.outputs.panels import panels_of
 from startwin.studies.outputs.plots import page_figure
 from startwin.studies.outputs.sheets import Sheet, differences_sheet, means_sheet
 from startwin.studies.plan import Row
 from startwin.studies.schema import COLUMNS, PANELS, FigureSpec, Study, TableSpec
-from startwin.studies.store import Manifest, Store
+from startwin.studies.store import Store
 from startwin.text.cells import as_text
 from startwin.text.tables import DELIVERY_METRICS, METRICS, MILLISECOND_METRICS
-from startwin.text.terms import glossary
 from startwin_core.storage import atomic_path
-from startwin_core.trees import flatten
 from twin.service.metrics import estimate
 
 RESULTS_FILE = "results.csv"
-_NOTES = {
-    "sweep": "On test episodes. The policies are not trained again at each point.",
-    "learning": "On validation episodes, so these are not test figures.",
-    "utility": "The paper's weighted sum of four metrics, each scaled between the worst scheme and the best.",
-    "distribution": "Over the test episodes of all seeds.",
-    "flights": "Test episode {episode} of the first seed. A mark ends each flight, and the large triangle is the BS.",
-}
 
 
 def write_outputs(folder: Path) -> Path:
@@ -39,9 +31,7 @@ def write_outputs(folder: Path) -> Path:
     study, smoke = manifest.study, "Smoke run. " * manifest.quick
     rows = [row for row in manifest.rows if store.result_file(row.result).is_file()]
     sites = list(dict.fromkeys(row.site for row in manifest.rows))
-    sheets: list[tuple[Sheet, dict[str, str]]] = []
-    figures: list[dict[str, Any]] = []
-    charts = {}
+    page = StudyPage(manifest)
     loaded: dict[str, dict[str, Results]] = defaultdict(dict)
     for (site, variation), some in groupby(rows, lambda row: (row.site, row.variation)):
         loaded[site][variation] = Results.load(study, list(some), store)
@@ -58,82 +48,17 @@ def write_outputs(folder: Path) -> Path:
         for name, sheet in made.items():
             with atomic_path(path := store.output(f"tables/{name}{suffix}.tex")) as draft:
                 draft.write_text(sheet.as_latex(), encoding="utf-8")
-            sheets.append(
-                (sheet, _downloads(path) | {f"{path.stem}.csv": data_address(sheet.as_csv().encode("utf-8-sig"))})
-            )
+            page.add_sheet(sheet, path)
         shapes = store.load_map(site)
         for spec in (
             spec for spec in study.figures or _default_figures(study, results, variation) if spec.variation == variation
         ):
-            panels, name = panels_of(spec, loaded[site]), f"figure{len(figures) + 1}"
+            panels = panels_of(spec, loaded[site])
             paths = [store.output(f"figures/{spec.name}{suffix}.{kind}") for kind in ("pdf", "png")]
             save_study_figure(panels, shapes, smoke + manifest.attribution, paths)
-            charts[name], note = (
-                page_figure(panels, shapes),
-                spec.note or _NOTES[spec.kind].format(episode=spec.episode + 1),
-            )
-            figures.append(
-                {"id": name, "title": f"{spec.title or spec.name}{place}", "note": note, "files": _downloads(*paths)}
-            )
-    across = f"{len(study.seeds)} seeds, each with its own training and" if len(study.seeds) > 1 else "one seed's"
-    method = f"Means with 95% intervals across {across} {study.episodes} test episodes, the same for every scheme."
-    exhibits: list[TableSpec | FigureSpec] = [*study.tables, *study.figures]
-    return write_page(
-        store.output(PAGE_FILE),
-        "study.html",
-        charts,
-        title=study.name + " (smoke run)" * manifest.quick,
-        about=study.about,
-        method=method + _training_budget([results for each in loaded.values() for results in each.values()]),
-        missing=len(manifest.rows) - len(rows),
-        results=_downloads(folder / RESULTS_FILE),
-        sheets=sheets,
-        figures=figures,
-        terms=glossary([*study.summary(COLUMNS), *(name for each in exhibits for name in each.metrics)], study.schemes),
-        settings=_settings(manifest, sites),
-        **{name: getattr(manifest, name) for name in ("quick", "failures", "attribution")},
-    )
-
-
-def _downloads(*paths: Path) -> dict[str, str]:
-    """Inside the page, so that it can be sent on by itself."""
-    return {path.name: data_address(path.read_bytes()) for path in paths}
-
-
-def _settings(manifest: Manifest, sites: list[str]) -> dict[str, dict[str, Any]]:
-    study = manifest.study
-    scope = {
-        "schemes": study.schemes,
-        "seeds": study.seeds,
-        "sites": sites,
-        "preset": [study.preset],
-        "episodes": [study.episodes],
-    }
-    return {
-        "The study": {name: ", ".join(map(str, values)) for name, values in scope.items()} | flatten(study.set),
-        **{
-            f"Only for {', '.join(each.schemes) or 'all'} ({index})": flatten(each.set)
-            for index, each in enumerate(study.adjust, 1)
-        },
-        **{f"Variation: {each.name}": flatten(each.set) for each in study.variations},
-        **{
-            f"Sweep: {each.name}": {
-                key: list(values) for key, values in (dict.fromkeys(each.keys, each.values) | each.along).items()
-            }
-            for each in study.sweeps
-        },
-        f"Every setting of {study.label(study.schemes[0])} at the reference point": manifest.settings,
-        "Versions": manifest.versions,
-    }
-
-
-def _training_budget(loaded: list[Results]) -> str:
-    """As the trainings recorded it."""
-    histories = [history for results in loaded for some in results.histories.values() for history in some]
-    if not (played := {history[-1]["episodes"] for history in histories}):
-        return ""
-    span = f"{min(played):,}" + f" to {max(played):,}" * (len(played) > 1)
-    return f" Each scheme that learns trained on {span} episodes."
+            page.add_figure(spec, f"{spec.title or spec.name}{place}", page_figure(panels, shapes), paths)
+    everything = [results for each in loaded.values() for results in each.values()]
+    return page.write(store.output(PAGE_FILE), folder / RESULTS_FILE, everything, len(manifest.rows) - len(rows))
 
 
 def _default_tables(study: Study) -> list[TableSpec]:
