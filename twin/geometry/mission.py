@@ -19,7 +19,7 @@ from twin.settings import TwinSettings
 LEGS_A_CORNER, CORNERS_TRIED = 256, 32
 """To the nearest corners, in the graph and in each slot. More find shorter routes, and take longer."""
 CORNER_GAP_M = 1.0
-KEPT_SHARES = ((0.75,), (0.5,), (0.25,))
+KEPT_SHARES = 0.75, 0.5, 0.25
 """Of a move that is not allowed, in the blends with the route's own move that are tried."""
 
 
@@ -61,19 +61,16 @@ class Mission:
         safe_m, safe = self._follow(uav_xyz_m, course)
         if not slots_left:
             return self._corners_m[safe.corner], safe
-        blends_m = self._airspace.fly(
-            uav_xyz_m,
-            (safe_m - uav_xyz_m).lerp(wanted_m - uav_xyz_m, constant(KEPT_SHARES, move_m.device)[..., None])[
-                ..., : move_m.shape[-1]
-            ],
-        )
-        more_needed, blended = self._best_course(blends_m, course.corner, slots_left)
-        first = torch.cat([needed[None], more_needed, 0 * safe.slots[None]]).isfinite().byte().argmax(dim=0)
-        rows = first, torch.arange(len(first), device=first.device)
-        return map_tensors(
-            lambda whole, parts, none: torch.cat([whole[None], parts, none[None]])[rows],
-            *((wanted_m, onward), (blends_m, blended), (safe_m, safe)),
-        )
+        aims_m = safe_m.lerp(wanted_m, constant(KEPT_SHARES, move_m.device).view(-1, 1, 1))
+        blends_m = self._airspace.fly(uav_xyz_m, (aims_m - uav_xyz_m)[..., : move_m.shape[-1]])
+        blends_need, blended = self._best_course(blends_m, course.corner, slots_left)
+        allowed = torch.cat([needed[None], blends_need, safe.slots[None]]).isfinite()
+        first = allowed.byte().argmax(dim=0), torch.arange(len(uav_xyz_m), device=allowed.device)
+
+        def first_allowed(of_wanted: Tensor, of_blends: Tensor, of_safe: Tensor) -> Tensor:
+            return torch.cat([of_wanted[None], of_blends, of_safe[None]])[first]
+
+        return map_tensors(first_allowed, (wanted_m, onward), (blends_m, blended), (safe_m, safe))
 
     def _follow(self, uav_xyz_m: Tensor, course: Course) -> tuple[Tensor, Course]:
         """One slot along the route."""
