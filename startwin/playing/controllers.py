@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
@@ -13,6 +13,7 @@ from agents.schemes import make_classical
 from bridge.episodes import Episode, episode_range
 from startwin.config.compose import Config, ConfigRequest
 from startwin.config.refusals import matching, refuse_idle
+from startwin.playing.calibrations import Calibration, kept_calibration
 from startwin.playing.world import World
 from startwin.runs.folder import Run
 from startwin.text.terminal import tell
@@ -78,39 +79,65 @@ class NamedController:
             inner = make_classical(self.name, scene, config.learner, config.seed)
         else:
             inner = IsolatedController(scene, self.theirs or _users_own(self.name))
+        steps = self.refine
+        if classical and classical.optimised:
+            steps += min(config.optimiser.steps, classical.most_steps or config.optimiser.steps)
+        tuned = inner if classical and classical.tuned else None
+        refined = (
+            resolve_name(classical.optimiser if classical else REFINED)(inner, steps, config.optimiser)
+            if steps
+            else None
+        )
+        if tuned or (refined and (refined.needs_tuning or refined.needs_prices)):
+            self._calibrate(tuned, refined, world, config, quiet)
+        return refined or inner
+
+    def _calibrate(self, tuned: Any, refined: Any, world: World, config: Config, quiet: bool) -> None:
+        """Set the constants of the one, and the guards and prices of the other. Either may be None."""
         count = config.optimiser.calibration_episodes
 
         def validation(purpose: str, episodes: int) -> tuple[Twin, list[Episode]]:
             if not quiet:
                 tell(f"{purpose} on validation episodes")
-            traffic = world.validation_twin(config.seed, episodes).traffic
-            return Twin(scene.with_frames(TUNING_FRAMES), traffic), episode_range(
-                "validation", config.seed, 0, episodes
-            )
+            twin = Twin(world.scene.with_frames(TUNING_FRAMES), world.validation_twin(config.seed, episodes).traffic)
+            return twin, episode_range("validation", config.seed, 0, episodes)
 
-        if classical and classical.tuned:
-            inner.tune(*validation(f"Tuning {self.name}", math.ceil(count * TUNING_SHARE)))
-        steps = self.refine
-        if classical and classical.optimised:
-            steps += min(config.optimiser.steps, classical.most_steps or config.optimiser.steps)
-        if not steps:
-            return inner
-        refined = resolve_name(classical.optimiser if classical else REFINED)(inner, steps, config.optimiser)
-        if refined.needs_tuning:
-            refined.tune(*validation("Tuning the noise and the margins", math.ceil(count * TUNING_SHARE / 2)))
-        if refined.needs_prices:
-            refined.calibrate(*validation("Pricing the limits", count))
-        return refined
+        def afresh() -> Calibration:
+            if tuned:
+                tuned.tune(*validation(f"Tuning {self.name}", math.ceil(count * TUNING_SHARE)))
+            if refined and refined.needs_tuning:
+                refined.tune(*validation("Tuning the noise and the margins", math.ceil(count * TUNING_SHARE / 2)))
+            if refined and refined.needs_prices:
+                refined.calibrate(*validation("Pricing the limits", count))
+            of_refined = {"guards": vars(refined.guards), "prices": refined.prices.tolist()} if refined else {}
+            return of_refined | {"constants": tuned and vars(tuned.constants)}
+
+        if self.run:
+            name, code = self.run.digest, [_agent_of(self.run, config)] * is_own(self.run.config.agent)
+        else:
+            name, code = short_name(self.name), [self.name] * (self.name not in CLASSICAL)
+        found = kept_calibration([name, self.refine], code, config, world.scene, afresh)
+        if tuned:
+            tuned.constants = replace(tuned.constants, **found["constants"])
+        if refined:
+            refined.guards, refined.prices = (
+                replace(refined.guards, **found["guards"]),
+                refined.prices.new_tensor(found["prices"]),
+            )
 
 
 def _untrained(name: str) -> InputError:
     return InputError(f"{name} must learn first: run 'startwin train --agent {name} --out RUN', then give RUN.")
 
 
+def _agent_of(run: Run, config: Config) -> str:
+    """The user may have named the learner's file again."""
+    return config.agent if is_own(config.agent) else run.config.agent
+
+
 def _policy_of(run: Run, config: Config, scene: Scene) -> Policy:
     if is_own(run.config.agent):
-        agent = config.agent if is_own(config.agent) else run.config.agent
-        return run.load_policy(OwnPolicy(load_learner(agent), scene, run.config.seed))
+        return run.load_policy(OwnPolicy(load_learner(_agent_of(run, config)), scene, run.config.seed))
     require_same_size(run.config, config)
     return run.load_policy()
 

@@ -1,5 +1,7 @@
 """A run folder: a training's configuration, site, history and best policy."""
 
+import hashlib
+import json
 import platform
 import shutil
 from dataclasses import dataclass, field
@@ -84,6 +86,12 @@ class Run:
     def scenario(self) -> Config:
         site = str(self.folder / SITE_FOLDER) if _keeps_site(self.config) else BUILT_IN
         return self.config.changed({"site": site})
+
+    @property
+    def digest(self) -> str:
+        """Of its settings and its policy, wherever it lies."""
+        settings = json.dumps(self.config.model_dump(mode="json"), sort_keys=True).encode()
+        return hashlib.sha256(settings + (self.folder / POLICY_FILE).read_bytes()).hexdigest()
 
     @property
     def trained_speed_mps(self) -> float:

@@ -141,7 +141,10 @@ def plan(study: Study, path: Path, quick: bool, device: str = "cpu") -> tuple[li
         refuse_faults(config, bool(config.code.channel_law), source=str(path))
         meant = meant_keys(asked, compose({"preset": config.preset}))
         key = digest(
-            config, identity(contender.code), contender.stored_digest or short_name(controller), ignoring="optimiser"
+            config,
+            identity(contender.code),
+            contender.run.digest if contender.run else short_name(controller),
+            ignoring="optimiser",
         )
         title = f"{scheme.removesuffix(f'+refine{refine}')}, seed {seed}, {variation.name}, on {site_name}"
         trained = contender.run.folder if contender.run else None

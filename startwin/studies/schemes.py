@@ -1,7 +1,5 @@
 """What a study's scheme names: a built-in controller or learner, a user's own, or a trained run."""
 
-import hashlib
-import json
 import re
 from dataclasses import dataclass
 from functools import cache
@@ -10,7 +8,7 @@ from pathlib import Path
 from agents.registry import CLASSICAL, SCHEMES, is_own
 from startwin.config.compose import Config, beside
 from startwin.playing.controllers import require_same_size
-from startwin.runs import POLICY_FILE, RUN_FILE
+from startwin.runs import RUN_FILE
 from startwin.runs.folder import Run
 from startwin.users_code.loading import forgetting_user_code, load_named
 from startwin.users_code.own_policy import allow, is_learner, load_learner, require_same_spaces, spaces_of
@@ -52,14 +50,6 @@ class Contender:
     def code(self) -> str | None:
         """The user's FILE.py:Class that plays it."""
         return name if is_own(name := self.agent or self.controller) else None
-
-    @property
-    def stored_digest(self) -> str | None:
-        """Of a trained run's settings and policy, wherever it lies."""
-        if self.run is None:
-            return None
-        settings = json.dumps(self.run.config.model_dump(mode="json"), sort_keys=True).encode()
-        return hashlib.sha256(settings + (self.run.folder / POLICY_FILE).read_bytes()).hexdigest()
 
     def require_fit(self, config: Config, points: list[Config]) -> None:
         """Refuse, before any training, a point at which networks of a fixed size could not play."""

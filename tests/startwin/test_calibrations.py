@@ -1,0 +1,39 @@
+"""A calibration is kept, and is used again only where it would come out the same."""
+
+from pathlib import Path
+
+import pytest
+
+from startwin_core.storage import cache_folder
+
+BRIEF = ["--episodes=2", "--traffic=recorded", "--json", "--set=episode.slots=3", "--set=episode.warm_up_s=5"]
+BINDING = ["--refine=1", "--set=limits.sop=0.3", "--set=optimiser.calibration_episodes=4"]
+
+
+@pytest.fixture
+def play(cli):
+    def played(*arguments):
+        """Whether it calibrated, and its reward."""
+        result = cli("eval", *arguments, *BINDING, *BRIEF)
+        return "on validation episodes" in result.err, result.json["reward"]
+
+    return played
+
+
+def test_the_second_evaluation_gives_the_same_without_calibrating(play):
+    scenario = "mrt", "--seed=71", "--set=radio.bs_antennas=2", "--set=radio.eavesdropper_knowledge=position"
+    (first, reward), before = play(*scenario), set(cache_folder().glob("calibrations/*"))
+    assert (first, play(*scenario)) == (True, (False, reward))
+    for path in before:
+        path.write_text(path.read_text().replace("served", "seated"))
+    assert play(*scenario) == (True, reward)
+    assert play(*scenario, "--set=radio.power_dbm=20")[0]
+
+
+def test_a_changed_controller_is_calibrated_again_and_one_that_reads_files_always(play):
+    text = (Path(__file__).parents[2] / "examples/longest_queue.py").read_text()
+    calibrated = []
+    for more in ("", "", "# Edited.", "import os", "import os"):
+        Path("mine.py").write_text(text + more)
+        calibrated.append(play("mine.py:LongestQueue", "--seed=72")[0])
+    assert calibrated == [True, False, True, True, True]
