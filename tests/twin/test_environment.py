@@ -12,6 +12,7 @@ from startwin_core.errors import InputError
 from sumo_networks.site import load_site
 from tests.towns import Town
 from tests.twins import Erratic, config_of, steps_of, tally_of, twin_of
+from twin.channel.fading import draw_channels
 from twin.control.controller import evaluate
 from twin.radio.coverage import coverage
 from twin.scene import Scene
@@ -169,3 +170,15 @@ def test_coverage_finds_the_beam_at_the_user():
     assert found.power_dbm[0] == pytest.approx(received_dbm, abs=1.5)
     assert found.power_dbm[0] > found.direct_power_dbm[0] + 10
     assert found.exposed[1] == 1  # Beside the BS, an eavesdropper hears everything.
+
+
+def test_coverage_has_the_mean_power_of_the_line_of_sight_and_the_scatter():
+    step = steps_of(Beams, {"preset": "paper", "channel.air.clear.rician": 1, "episode.slots": 1}, episodes=1)[0]
+    scene, xy_m = step.scene, torch.rand(400, 2, generator=torch.Generator().manual_seed(0)) * 400 + 90
+    paths = scene.paths(step.truth.uav_xyz_m[:, None], torch.nn.functional.pad(xy_m, (0, 1))[None])
+    steady, gain = draw_channels(paths, paths.gain, None, scene.settings), paths.by_kind(paths.gain)
+    fed = step.coefficients[0, (xy_m[:, 0] > 250).long()] * step.truth.channels.feeder
+    powers = (steady.air[0].conj() * fed).sum(dim=-1).abs().square() + gain.air[0] / 2 * fed.abs().square().sum(dim=-1)
+    errors_db = coverage(scene, step, xy_m).power_dbm - 30 - 10 * (powers + gain.direct[0]).log10()
+    assert abs(errors_db.mean()) < 0.5
+    assert errors_db.std() < 0.8

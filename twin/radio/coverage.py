@@ -1,12 +1,13 @@
 """What a car anywhere on the roads would receive in one slot, and what it could overhear."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
-from startwin_core.tensors import map_tensors, mean_over_active
-from twin.channel.fading import Links, Scatter, array_response, by_antenna, draw_channels
+from startwin_core.tensors import leading, map_tensors, mean_over_active, squared_magnitude
+from twin.channel.fading import Links, array_response, by_antenna, draw_channels, rician_amplitudes
 from twin.environment import Step
 from twin.radio.matrix import FEW_ANTENNAS, Rows
 from twin.radio.precoder import Precoder
@@ -15,7 +16,8 @@ from twin.radio.state import SlotState
 from twin.radio.surface import on_reflect_side
 from twin.scene import Scene
 
-FADING_DRAWS = 48
+FADING_DRAWS, SCATTER_DRAWS = 48, 128
+"""At each place, and over the elements, which places share."""
 PATHS_AT_ONCE = 2**21
 
 
@@ -42,12 +44,8 @@ def coverage(scene: Scene, step: Step, xy_m: Tensor) -> Coverage:
     xyz_m = torch.nn.functional.pad(xy_m, (0, 1), value=settings.vehicles.height_m)
     generator = torch.Generator(xyz_m.device).manual_seed(0)
     antennas = settings.radio.bs_antennas
-    each = (
-        settings.vehicles.users**2
-        + settings.surface.elements * max(1, antennas // 4 * (antennas <= FEW_ANTENNAS))
-        + antennas
-    )
-    parts = xyz_m.split(max(1, PATHS_AT_ONCE // (FADING_DRAWS * each)))
+    of_surface = settings.surface.elements * max(1, antennas // 4 * (antennas <= FEW_ANTENNAS))
+    parts = xyz_m.split(max(1, PATHS_AT_ONCE // (FADING_DRAWS * (settings.vehicles.users**2 + antennas) + of_surface)))
     return Coverage(*torch.cat([_some_places(scene, step, part, generator) for part in parts], dim=-1))
 
 
@@ -69,12 +67,10 @@ def _precoder_of(step: Step) -> Precoder:
 def _some_places(scene: Scene, step: Step, xyz_m: Tensor, generator: torch.Generator) -> Tensor:
     """Each draw at each place is a visitor to the episode's slot."""
     settings, users, precoder = scene.settings, scene.settings.vehicles.users, _precoder_of(step)
-    state = _with_visitors(scene, step, xyz_m.repeat(FADING_DRAWS, 1), generator)
-    beta, phases = map_tensors(lambda part: part[:1], (step.action.beta, step.action.phases))
-    rows = Rows(state, beta, phases, settings)
+    rows = _with_visitors(scene, step, xyz_m, generator)
     as_a_car = settings.model_copy(update={"radio": settings.radio.model_copy(update={"eavesdropper_side": "own"})})
     (signals, noise), (direct, _) = (
-        replace(rows, settings=as_a_car, phases=each).lit_powers(precoder) for each in (phases, None)
+        replace(rows, settings=as_a_car, phases=each).lit_powers(precoder) for each in (rows.phases, None)
     )
     rate, leak = _one_by_one(rows.powers(precoder), len(xyz_m) * FADING_DRAWS).rates_bps(
         precoder.shares, settings.radio
@@ -86,24 +82,74 @@ def _some_places(scene: Scene, step: Step, xyz_m: Tensor, generator: torch.Gener
     return torch.cat([10 * snrs.log10() + settings.radio.noise_dbm, exposed])
 
 
-def _with_visitors(scene: Scene, step: Step, xyz_m: Tensor, generator: torch.Generator) -> SlotState:
-    """One episode, whose eavesdroppers are at these places."""
-    settings, truth, users = scene.settings, step.truth, scene.settings.vehicles.users
+@dataclass(frozen=True)
+class _VisitorRows(Rows):
+    """A row is linear in the air link, so each line of sight and each draw of scatter crosses the elements once."""
+
+    terms: SlotState
+    """Its cars are the users, each place's line of sight, then draws of scatter on the one side and on the other."""
+    picks: Tensor
+    """[2, visitors]: each one's two terms, counted from after the users."""
+    weights: Tensor
+    """[visitors]: of the scatter."""
+
+    @cached_property
+    def _of_terms(self) -> Rows:
+        return Rows(self.terms, self.beta, self.phases, self.settings)
+
+    @cached_property
+    def _reflected(self) -> Tensor:
+        return self._mixed(self._of_terms._reflected, self.weights.unsqueeze(-1))
+
+    @cached_property
+    def _amplified_noise(self) -> Tensor:
+        """Without the product of the two terms, whose mean is 0."""
+        return self._mixed(self._of_terms._amplified_noise, squared_magnitude(self.weights))
+
+    def _mixed(self, values: Tensor, weights: Tensor) -> Tensor:
+        users = self.settings.vehicles.users
+        of_terms = values[:, users:].unflatten(1, (-1, self.terms.active.shape[1] - users))
+        steady, scatter = of_terms[:, :, self.picks].unbind(dim=2)
+        return torch.cat([values[:, :users], (steady + weights * scatter).flatten(1, 2)], dim=1)
+
+
+def _with_visitors(scene: Scene, step: Step, xyz_m: Tensor, generator: torch.Generator) -> Rows:
+    """One episode, whose eavesdroppers are at these places, once for each draw."""
+    settings, truth, users, device = scene.settings, step.truth, scene.settings.vehicles.users, xyz_m.device
     paths = scene.paths(truth.uav_xyz_m[:1, None], xyz_m[None])
     paths = paths if step.attitude is None else scene.tilted(paths, step.attitude[:1])
-    count, elements, more = len(xyz_m), settings.surface.elements, settings.radio.bs_antennas - 1
-    shapes = [(count,), (1 + count, elements), (more, count), (more, elements)][: 4 if more else 2]
-    scatter = (
-        torch.randn(1, *each, dtype=torch.complex64, device=xyz_m.device, generator=generator) for each in shapes
+    steady, known = by_antenna(draw_channels(paths, paths.gain, None, settings)), by_antenna(truth.channels)
+    diffuse = paths.by_kind(rician_amplitudes(paths.gain, paths.propagation.rician)[1])
+    side = on_reflect_side(paths, settings.surface)[:, 0]
+
+    def drawn(*shape: int) -> Tensor:
+        return torch.randn(*shape, dtype=torch.complex64, device=device, generator=generator)
+
+    def state_of(direct: Tensor, air: Tensor, sides: Tensor) -> SlotState:
+        """With the users first."""
+        direct, air, sides = (
+            torch.cat(
+                [of_cars[:1, :users, : others.shape[-1]] if others.dim() == 3 else of_cars[:1, :users], others], 1
+            )
+            for of_cars, others in ((known.direct, direct), (known.air, air), (truth.reflect_side, sides))
+        )
+        links = Links(direct, known.feeder[:1], air)
+        return SlotState(direct[..., 0], air, sides, torch.ones_like(sides), truth.queue[:1], links=links)
+
+    air = torch.cat([steady.air, drawn(1, SCATTER_DRAWS, settings.surface.elements).repeat(1, 2, 1)], dim=1)
+    sides = torch.cat([side, torch.arange(2 * SCATTER_DRAWS, device=device)[None] < SCATTER_DRAWS], dim=1)
+    terms = state_of(air.new_zeros((*sides.shape, settings.radio.bs_antennas)), air, sides)
+
+    place = torch.arange(len(xyz_m), device=device).repeat(FADING_DRAWS)
+    scatter = torch.randint(SCATTER_DRAWS, place.shape, device=device, generator=generator)
+    picks = torch.stack([place, len(xyz_m) + scatter + SCATTER_DRAWS * ~side[0, place]])
+    direct = steady.direct[:, place]
+    direct = direct + leading(diffuse.direct[:, place], direct) * drawn(*direct.shape)
+    beta, phases = map_tensors(lambda part: part[:1], (step.action.beta, step.action.phases))
+    weights = diffuse.air[0, place] * drawn(len(place)).sgn()
+    return _VisitorRows(
+        state_of(direct, direct[..., :0], side[:, place]), beta, phases, settings, terms, picks, weights
     )
-    drawn, known = by_antenna(draw_channels(paths, paths.gain, Scatter(*scatter), settings)), by_antenna(truth.channels)
-
-    def after_users(of_cars: Tensor, of_visitors: Tensor) -> Tensor:
-        return torch.cat([of_cars[:1, :users], of_visitors], dim=1)
-
-    links = Links(after_users(known.direct, drawn.direct), known.feeder[:1], after_users(known.air, drawn.air))
-    side = after_users(truth.reflect_side, on_reflect_side(paths, settings.surface)[:, 0])
-    return SlotState(links.direct[..., 0], links.air, side, torch.ones_like(side), truth.queue[:1], links=links)
 
 
 def _one_by_one(received: ReceivedPowers, visitors: int) -> ReceivedPowers:
