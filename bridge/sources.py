@@ -1,6 +1,7 @@
 """The traffic of a site, live or recorded."""
 
-from contextlib import AbstractContextManager, closing
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +13,7 @@ from bridge.live.traffic import CarReader, LiveTraffic
 from bridge.settings import PLACES_ONLY, Details, EpisodeSettings, VehicleSettings
 from bridge.traffic.cars import Cars
 from bridge.traffic.floating_cars import fcd_run
+from bridge.traffic.own_run import scenario_windows
 from bridge.traffic.traces import RecordedTraffic, cached_trace
 from bridge.traffic.windows import Windows
 from startwin_core.errors import InputError
@@ -44,8 +46,22 @@ class TrafficSources(AbstractContextManager):
         self._site, self._vehicles, self._clock, self._details = site, vehicles, clock, details
         self._sumo = sumo or Sumo()
         self._recorder = Sumo() if self._sumo.has_window else self._sumo
-        self.windows = None if generated else Windows(self._own_run(), vehicles, clock.slots)
-        self.recorded = RecordedTraffic(self.windows.trace if self.windows else self._generated_trace)
+        self._windows: Windows | None = None
+        if site.info.demand == "fcd":
+            self._windows = Windows(fcd_run(site, vehicles, clock, details.velocities), vehicles, clock.slots)
+        self.recorded = RecordedTraffic(
+            self._generated_trace if generated else lambda episode: self._holding(episode).trace(episode)
+        )
+
+    def windows(self, episodes: Sequence[Episode] | None = None, advance: Callable[[], None] = lambda: None) -> Windows:
+        """Of the site's own traffic: enough for these episodes, or all. `advance` follows each recorded slot."""
+        if not (self._windows and (self._windows.hold(episodes) if episodes else self._windows.whole)):
+            self._windows = scenario_windows(self._site, self._vehicles, self._clock, self._details, episodes, advance)
+        return self._windows
+
+    def _holding(self, episode: Episode) -> Windows:
+        """An episode that was not announced is likely one of many, so it has the whole run recorded."""
+        return self._windows if self._windows and self._windows.hold([episode]) else self.windows()
 
     @cached_property
     def live(self) -> LiveTraffic:
@@ -59,14 +75,16 @@ class TrafficSources(AbstractContextManager):
         site, slots = self._site, self._clock.slots
         if site.info.demand == "fcd":
             raise InputError(f"The traffic of {site.info.name} is floating-car data, which SUMO cannot run live.")
-        if self.windows is None:
+        if site.info.demand == "generated":
             return LiveTraffic(
                 sumo,
                 GeneratedDemand(site, self._vehicles, self._clock),
                 CarReader(site, details=self._details),
                 slots,
             )
-        demand = ScenarioDemand(site, self._vehicles, self._clock, self.windows.start)
+        demand = ScenarioDemand(
+            site, self._vehicles, self._clock, lambda episode: self._holding(episode).start(episode)
+        )
         return LiveTraffic(sumo, demand, demand.reader(sumo, self._details), slots)
 
     @cached_property
@@ -83,19 +101,6 @@ class TrafficSources(AbstractContextManager):
     def _generated_trace(self, episode: Episode) -> Cars:
         recipe = self._recipe | {"episode": vars(episode)}
         return cached_trace(recipe, lambda: Cars.stack([cars[0, 0] for cars in self._recording.play([episode])]))
-
-    def _own_run(self) -> Cars:
-        if self._site.info.demand == "fcd":
-            return fcd_run(self._site, self._vehicles, self._clock, self._details.velocities)
-
-        def record() -> Cars:
-            with closing(Sumo()) as sumo:
-                return ScenarioDemand(self._site, self._vehicles, self._clock, lambda episode: 0).record(
-                    sumo, self._details
-                )
-
-        recipe = {"site": self._site.traffic_digest, "picks": self._vehicles.picks, "slot_s": self._clock.slot_s}
-        return cached_trace(recipe | {"details": self._details}, record)
 
     def __exit__(self, *_: object) -> None:
         self._sumo.close()

@@ -85,7 +85,7 @@ def evaluate(
     if callable(controller) and not refine:
         model = twin_settings(preset or "urban", settings or {}, site or BUILT_IN, own_law=bool(channel_law))
         with world_of(site or BUILT_IN, model, device, None, channel_law, reward) as world:
-            names = episode_range("test", seed or 0, 0, episodes)
+            world.prepare(names := episode_range("test", seed or 0, 0, episodes))
             return playing.evaluate(world.twin(traffic), IsolatedController(world.scene, controller), names, watch)
     with our_agents():
         built_in = import_module("startwin.playing.built_in")

@@ -1,6 +1,6 @@
 """A user's SUMO scenario, run with its own demand, signals, seed and step length."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from bridge.episodes import Episode
@@ -52,21 +52,17 @@ class ScenarioDemand:
     def advance(self, sumo: Sumo) -> None:
         self._go_to(sumo, self._slot + 1)
 
-    def record(self, sumo: Sumo, details: Details) -> Cars:
-        """The whole period, less the end of it in which SUMO expects no more vehicles."""
+    def record(self, sumo: Sumo, details: Details) -> Iterator[tuple[Cars, bool]]:
+        """Each slot of the period, and whether SUMO expected any vehicle before it."""
         reader = self.reader(sumo, details)
-        slots: list[Cars] = []
-        last_busy = 0
         with sumo.guard():
             self._go_to(sumo, 0)
             reader.subscribe(sumo.api)
-            while not slots or self._time_s(self._slot) < self._end_s:
+            while not self._slot or self._time_s(self._slot) < self._end_s:
                 # SUMO does not expect a calibrator's vehicles before they come, so an empty network is not the end.
-                if sumo.api.simulation.getMinExpectedNumber():
-                    last_busy = len(slots)
+                is_busy = sumo.api.simulation.getMinExpectedNumber() > 0
                 self.advance(sumo)
-                slots.append(reader.read(sumo.api))
-        return Cars.stack(slots[: last_busy + 1])
+                yield reader.read(sumo.api), is_busy
 
     def _time_s(self, slot: int) -> float:
         return round(self._begin_s + slot * self._slot_s, 3)

@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from bridge.episodes import Episode
@@ -17,18 +18,31 @@ from sumo_networks.programs import SUMO_RELEASE
 FORMAT = 2
 
 
-def cached_trace(recipe: dict[str, Any], record: Callable[[], Cars]) -> Cars:
-    """The trace [slots, cars] that `recipe` describes. It is recorded if the cache has no sound copy."""
+def _place_of(recipe: dict[str, Any]) -> tuple[Path, str]:
     content = json.dumps(
         {"format": FORMAT, "code": code_digest(__name__), "sumo": SUMO_RELEASE, **recipe}, sort_keys=True
     )
-    path = cache_folder() / f"traces/{hashlib.sha256(content.encode()).hexdigest()[:32]}.safetensors"
+    return cache_folder() / f"traces/{hashlib.sha256(content.encode()).hexdigest()[:32]}.safetensors", content
+
+
+def stored_trace(recipe: dict[str, Any]) -> Cars | None:
+    """The trace [slots, cars] that `recipe` describes, if the cache has a sound copy."""
+    path, content = _place_of(recipe)
     with suppress(OSError, InputError):
         arrays, stated = read_arrays(path, FORMAT)
         if stated == content:
             return Cars(**arrays)
-    trace = record()
+    return None
+
+
+def store_trace(recipe: dict[str, Any], trace: Cars) -> None:
+    path, content = _place_of(recipe)
     write_arrays(path, FORMAT, trace.arrays, content, cache_folder())  # Looking for drafts among traces would be slow.
+
+
+def cached_trace(recipe: dict[str, Any], record: Callable[[], Cars]) -> Cars:
+    if (trace := stored_trace(recipe)) is None:
+        store_trace(recipe, trace := record())
     return trace
 
 

@@ -1,8 +1,10 @@
 """A user's own traffic is one long run. Episodes are windows of it that hold enough cars."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from bridge.episodes import Episode, Split
+from bridge.episodes import SPLITS, Episode, Split
 from bridge.settings import VehicleSettings
 from bridge.traffic.cars import MAY_EAVESDROP, MAY_USE, Cars
 from startwin_core.errors import InputError
@@ -15,8 +17,9 @@ _DEAL: tuple[Split, ...] = ("test", "training", "validation", "training")
 class Windows:
     """Windows do not overlap, and are dealt to the splits in turn, so splits share no traffic."""
 
-    def __init__(self, run: Cars, vehicles: VehicleSettings, slots: int) -> None:
-        self.run, self._slots = run, slots
+    def __init__(self, run: Cars, vehicles: VehicleSettings, slots: int, whole: bool = True) -> None:
+        """A run that is not `whole` is the beginning of one, and has the same first windows."""
+        self.run, self._slots, self.whole = run, slots, whole
         users, eavesdroppers, either = (
             (run.number & roles > 0).sum(axis=1) for roles in (MAY_USE, MAY_EAVESDROP, MAY_USE | MAY_EAVESDROP)
         )
@@ -37,10 +40,16 @@ class Windows:
             f"{eavesdroppers.max(initial=0)} that may be eavesdroppers."
         )
 
+    def _dealt(self, split: Split) -> list[int]:
+        return [int(start) for turn, start in enumerate(self._starts) if _DEAL[turn % len(_DEAL)] == split]
+
+    def hold(self, episodes: Sequence[Episode]) -> bool:
+        counts = {split: len(self._dealt(split)) for split in SPLITS}
+        return self.whole or all(episode.index + episode.seed < counts[episode.split] for episode in episodes)
+
     def starts(self, split: Split) -> list[int]:
         """The first slot of each of the split's windows."""
-        starts = [int(start) for turn, start in enumerate(self._starts) if _DEAL[turn % len(_DEAL)] == split]
-        if not starts:
+        if not (starts := self._dealt(split)):
             raise InputError(
                 f"There is no traffic for {split} episodes: {self._counts} "
                 "Ask for fewer users or slots, or build the site with another --center, --size or --end."

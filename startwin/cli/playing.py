@@ -39,6 +39,7 @@ def evaluate(
 
     request = ConfigRequest(preset, config_file, site, seed, sets or ())
     named, config = _prepare(controller, refine, request, large_batches=traffic == "recorded")
+    from bridge.episodes import episode_range
     from bridge.live.sumo import Sumo
     from startwin.playing.evaluation import play_test
     from startwin.playing.world import open_world
@@ -47,7 +48,8 @@ def evaluate(
 
     with ExitStack() as stack:
         world = stack.enter_context(open_world(config, device, Sumo(backend.value)))
-        if world.sources.windows and (count := len(world.sources.windows.starts("test"))) < episodes:
+        windows = world.prepare(episode_range("test", config.seed, 0, episodes), quiet=False)
+        if windows and (count := len(windows.starts("test"))) < episodes:
             tell(
                 f"The site's traffic has {count} test windows. Further episodes reuse them with other seats and fading."
             )

@@ -76,6 +76,7 @@ def play_test(
     """Play the first test episodes of the configuration's seed."""
     twin, timing = world.twin(traffic), Timing()
     controller = named.make(world, config, quiet)
+    world.prepare(names := episode_range("test", config.seed, 0, episodes), quiet)
     with progress(f"Evaluating {named.label}", episodes * config.episode.all_frames, quiet) as advance:
 
         def on_step(step: Step) -> None:
@@ -83,7 +84,7 @@ def play_test(
             for watch in watchers:
                 watch(step)
 
-        metrics = evaluate(twin, controller, episode_range("test", config.seed, 0, episodes), on_step, timing)
+        metrics = evaluate(twin, controller, names, on_step, timing)
     if np.isnan(metrics["sop"]).all():
         raise InputError(
             "No car ever entered the service area, so there is nothing to measure. Check the site's roads."

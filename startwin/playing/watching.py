@@ -51,7 +51,9 @@ def watch(
 ) -> Playback:
     """Play one test episode, or its first `slots`. If the window is closed, the slots played so far are kept."""
     twin, timing, viewer, views = world.twin(traffic), Timing(), Viewer(world.scene), []
-    steps = play(twin, named.make(world, config), [Episode("test", config.seed, index)], timing)
+    controller, episodes = named.make(world, config), [Episode("test", config.seed, index)]
+    world.prepare(episodes, quiet=False)
+    steps = play(twin, controller, episodes, timing)
     try:
         with progress(f"Running {named.label}", slots or config.episode.slots) as advance:
             for step in steps:

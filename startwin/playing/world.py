@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from bridge.episodes import Split, episode_range
+from bridge.episodes import Episode, Split, episode_range
 from bridge.live.sumo import Sumo
 from bridge.sources import TrafficSources
+from bridge.traffic.windows import Windows
 from startwin.text.terminal import progress
 from startwin.users_code.loading import load_named
 from startwin_core.errors import InputError
@@ -44,10 +45,20 @@ class World:
         live = traffic == "live" or (traffic is None and self.scene.site.info.demand != "fcd")
         return Twin(self.scene, self.sources.live if live else self.sources.recorded)
 
+    def prepare(self, episodes: Sequence[Episode], quiet: bool = True) -> Windows | None:
+        """Record as much of a site's own traffic as these episodes need."""
+        if (info := self.scene.site.info).demand == "generated":
+            return None
+        begin_s, end_s = info.period_s or (0, 0)
+        slots = math.ceil((end_s - begin_s) / self.scene.settings.episode.slot_s)
+        with progress("Recording the scenario, at most", slots, quiet) as advance:
+            return self.sources.windows(episodes, advance)
+
     def pooled_twin(self, split: Split, seed: int, traces: int, quiet: bool = True) -> Twin:
         """On a few recordings held in memory, which later episodes reuse with other seats and fading."""
+        self.prepare(episodes := episode_range(split, seed, 0, traces), quiet)
         with progress(f"Recording {split} traffic", traces, quiet) as advance:
-            return Twin(self.scene, self.sources.recorded.pooled(episode_range(split, seed, 0, traces), advance))
+            return Twin(self.scene, self.sources.recorded.pooled(episodes, advance))
 
     def validation_twin(self, seed: int, episodes: int, quiet: bool = True) -> Twin:
         return self.pooled_twin("validation", seed, math.ceil(episodes / VALIDATIONS_PER_TRACE), quiet)

@@ -21,7 +21,7 @@ def site_of(folder, net, **scenario):
 
 def whole_run(site, changes=None):
     with open_world(config_of({"site": str(site.folder), **(changes or {})})) as world:
-        return world.sources.windows.run
+        return world.sources.windows().run
 
 
 def track(run, name):

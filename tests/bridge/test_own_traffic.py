@@ -40,7 +40,7 @@ def test_the_period_ends_though_traci_ignores_end(grid_net, tmp_path):
 
 def test_splits_share_no_window(grid_net, tmp_path):
     with open_world(config_of({"site": str(site_of(tmp_path, grid_net).folder)})) as world:
-        windows = world.sources.windows
+        windows = world.sources.windows()
     slots = [
         {windows.start(Episode(split, seed, n)) + slot for seed in (0, 7) for n in range(20) for slot in range(30)}
         for split in SPLITS
@@ -153,3 +153,18 @@ def test_floating_car_data_that_is_cut_short_or_from_elsewhere_is_refused(grid_n
         (tmp_path / "fcd.xml").write_text(changed)
         with pytest.raises(InputError, match=message):
             build(grid_net, tmp_path / "site", fcd=tmp_path / "fcd.xml")
+
+
+def test_a_few_episodes_record_only_the_beginning_and_are_those_of_the_whole_run(grid_net, tmp_path):
+    site = build(make_scenario(tmp_path / "own", grid_net), tmp_path / "site", end=391)
+    config, episodes, recorded = config_of({"site": str(site.folder), "episode.slots": 10}), [Episode("test", 1, 1)], []
+    for _ in range(2):
+        with open_world(config) as world:
+            early = world.sources.windows(episodes, lambda: recorded.append(1)).trace(episodes[0])
+    assert 90 < len(recorded) < 200
+    with open_world(config) as world:
+        late = world.sources.recorded.trace_of(Episode("test", 0, 500))
+        whole = world.sources.windows()
+    assert (len(whole.run.number), late.number.any()) == (391, True)
+    width = early.number.shape[1]
+    assert np.array_equal(whole.trace(episodes[0]).xy_m[:, :width], early.xy_m)
