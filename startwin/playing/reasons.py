@@ -52,7 +52,9 @@ def judge(totals: SlotTotals, direct_blocked: bool, settings: TwinSettings) -> t
     if not totals.scheduled:
         return False, "not scheduled: " + ("the BS gave it no power" if totals.waiting else "it has no packets")
     if overheard:
-        return False, "overheard: an eavesdropper decodes as much"
+        return False, "overheard: " + (
+            "packets leaked" if totals.leaked >= WHOLE else "an eavesdropper decodes as much"
+        )
     if direct_blocked:
         return False, "blocked: too little gets past the buildings"
     return False, "too weak against noise and other signals"

@@ -59,7 +59,8 @@ def limits_chart(run: Run) -> Figure:
 
 def comparison_chart(compared: Sequence[Result]) -> Figure:
     config, plots = compared[0].config, []
-    for name, metric in summary(("secure_delivery", "reward", "sop"), config).items():
+    third = "leaked_share" if config.has_short_frames else "sop"
+    for name, metric in summary(("secure_delivery", "reward", third), config).items():
         bars = trace(
             [result[name].mean for result in compared],
             [plain(result.label) for result in compared],

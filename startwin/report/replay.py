@@ -18,7 +18,6 @@ _MARKERS = {
     "outage": {"symbol": "circle", "size": 10, "color": "white", "line": {"color": COLOURS["outage"], "width": 3.5}},
     "eavesdropper": {"symbol": "diamond", "size": 13, "color": COLOURS["eavesdropper"], "line": _EDGE},
 }
-_HALO = {"shadow": "0 0 2px white, 0 0 2px white, 0 0 2px white, 0 0 3px white"}
 _GLYPHS = {"secure": "●", "outage": "○", "eavesdropper": "◆", "blocked": "╍"}
 _OTHERS, _TRAIL = Key("Other cars", COLOURS["traffic"], "•"), Key("Flight path", COLOURS["trail"])
 _END, _THRESHOLD = Key("End of the flight", COLOURS["ink"], "★"), Key("Outage threshold", COLOURS["outage"], "╍")
@@ -79,9 +78,7 @@ def _map(view: View, size_m: float) -> list[Trace]:
                 width=0.6,
             ),
             _points([car.xy_m for car in cars], keys, hover, mode="markers", marker=marker, cliponaxis=False),
-            _points(
-                [named[car.name] for car in names], keys, mode="text", text=[car.name for car in names], textfont=_HALO
-            ),
+            _points([named[car.name] for car in names], keys, mode="text", text=[car.name for car in names]),
         ]
     return traces
 
