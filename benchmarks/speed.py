@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import commands
 import learning
 import scaling
 import stepping
@@ -22,6 +23,11 @@ if __name__ == "__main__":
             "target": learning.time_to_target,
             "scaling": lambda: [*scaling.evaluation(scratch), *scaling.buildings(site)],
             "memory": lambda: learning.default_training(scratch, "cpu"),
+            "commands": lambda: [
+                *commands.second_evaluation(scratch),
+                *commands.long_scenario(scratch),
+                *commands.large_surface(scratch),
+            ],
             "jobs": lambda: scaling.study_jobs(scratch),
             "gpu": lambda: [*stepping.gpu_slots(), *learning.default_training(scratch, "cuda")],
         }

@@ -30,8 +30,8 @@ _GENERAL = {
     "Surface, STAR-RIS": "A simultaneously transmitting and reflecting reconfigurable intelligent surface. It steers "
     "the BS's signal to cars on both of its sides.",
     "UAV": "The unmanned aerial vehicle, a drone, that carries the surface.",
-    "Slot, frame, episode": "The cars and the UAV move once a slot, which may hold several radio frames. An episode is one "
-    "flight, with traffic of its own.",
+    "Slot, frame, episode": "The cars and the UAV move once a slot, which may hold several radio frames. An episode "
+    "is one flight, with traffic of its own.",
     "Validation, test": "A training keeps the policy that does best on the validation episodes, so their figures "
     "flatter it. Test episodes are others, which no training sees.",
     "±": "Half of a mean's 95% confidence interval.",
