@@ -18,7 +18,8 @@ class Td3(startwin.Learner):
         self.model = TD3(
             "MlpPolicy",
             startwin.for_sb3(envs),
-            gamma=0.8,
+            gamma=0.3,
+            learning_rate=3e-4,
             buffer_size=200_000,
             action_noise=noise,
             policy_kwargs={"net_arch": [128, 128]},
@@ -27,6 +28,7 @@ class Td3(startwin.Learner):
         self.policy = self.model.policy  # Attributes that are PyTorch modules go into the run.
 
     def learn(self, steps, updates):
+        self.model.learning_starts = steps // 10
         self.model.gradient_steps = max(1, round(updates * self.envs.num_envs / steps))
         self.model.learn(steps)
 
