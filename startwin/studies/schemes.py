@@ -30,12 +30,10 @@ class Contender:
 
     @classmethod
     def of(cls, scheme: str, path: Path) -> "Contender":
-        match = re.fullmatch(r"(.*?)(?:\+refine(\d+))?", scheme, re.DOTALL)
-        assert match is not None
-        name, refine = match[1], int(match[2] or 0)
+        name, refine = _parts_of(scheme)
         if is_own(name):
             return cls(address := beside(name, path), refine, address if _names_a_learner(address) else None)
-        if name in SCHEMES or name in CLASSICAL:
+        if not is_stored_run(scheme):
             return cls(name, refine, name if name in SCHEMES else None)
         if not ((folder := path.parent / name) / RUN_FILE).is_file():
             raise InputError(
@@ -65,6 +63,18 @@ class Contender:
             sizes = cache(lambda site, twin: spaces_of(kind, Scene(load_site(site), twin, "cpu", paper_law)).sizes)
             for point in points:
                 require_same_spaces(kind, sizes(trained.site, trained.twin), sizes(point.site, point.twin))
+
+
+def _parts_of(scheme: str) -> tuple[str, int]:
+    """Its name, and its refining steps."""
+    match = re.fullmatch(r"(.*?)(?:\+refine(\d+))?", scheme, re.DOTALL)
+    assert match is not None
+    return match[1], int(match[2] or 0)
+
+
+def is_stored_run(scheme: str) -> bool:
+    name, _ = _parts_of(scheme)
+    return not (is_own(name) or name in SCHEMES or name in CLASSICAL)
 
 
 def _names_a_learner(address: str) -> bool:

@@ -9,6 +9,7 @@ from startwin.report.plots import Figure
 from startwin.studies.outputs.analysis import Results
 from startwin.studies.outputs.sheets import Sheet
 from startwin.studies.schema import COLUMNS, FigureSpec, TableSpec
+from startwin.studies.schemes import is_stored_run
 from startwin.studies.store import Manifest
 from startwin.text.terms import glossary
 from startwin_core.trees import flatten
@@ -44,6 +45,8 @@ class StudyPage:
         manifest, study = self._manifest, self._manifest.study
         across = f"{len(study.seeds)} seeds, each with its own training and" if len(study.seeds) > 1 else "one seed's"
         method = f"Means with 95% intervals across {across} {study.episodes} test episodes, the same for every scheme."
+        if any(is_stored_run(scheme) for scheme in study.schemes):
+            method += " A trained run plays its one policy under every seed."
         exhibits: list[TableSpec | FigureSpec] = [*study.tables, *study.figures]
         metrics = [*study.summary(COLUMNS), *(name for each in exhibits for name in each.metrics)]
         return write_page(
