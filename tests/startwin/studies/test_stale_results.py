@@ -190,7 +190,7 @@ def test_outputs_stay_until_their_successors_are_written(cli, out, monkeypatch):
 
     before = outputs(out)
     Path("s.toml").write_text(STUDY.replace('name = "learning"', 'name = "curves"'))
-    monkeypatch.setattr("startwin.studies.outputs.save_study_figure", stop)
+    monkeypatch.setattr("startwin.studies.outputs.files.save_study_figure", stop)
     with pytest.raises(Stop):
         cli("study", "s.toml", "--out=out")
     assert outputs(out) == before
