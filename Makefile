@@ -1,9 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
+WHICH := not slow
 # pip compiles on one core, and leaves out an editable install's own packages. A few libraries' files do not compile.
 COMPILE := $(BIN)/python -W ignore -m compileall -qq -j 0 -x /tests/ .venv/lib startwin* agents twin bridge sumo_networks || true
 
-.PHONY: demo test lint pytest
+.PHONY: demo test test-all lint pytest
 
 demo: .venv/.installed
 	$(BIN)/startwin demo
@@ -11,8 +12,11 @@ demo: .venv/.installed
 test: .venv/.developing
 	$(MAKE) --jobs=2 lint pytest
 
+test-all:
+	$(MAKE) test WHICH=
+
 pytest: .venv/.developing
-	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal -m "$(WHICH)"
 
 lint: .venv/.developing
 	$(BIN)/ruff check .

@@ -13,12 +13,21 @@ from tests import towns
 settings.register_profile("seeded", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("seeded")
 torch.set_num_threads(1)
+os.environ["OMP_NUM_THREADS"] = "1"  # For the commands that tests start. Other tests have the other cores.
 
 TINY = [
     f"--set=learner.{setting}"
     for setting in ("episodes=12", "updates=20", "side_by_side=6", "validation_episodes=6", "validations=2")
 ]
 TINY_LIVE = [option for option in TINY if "side_by_side" not in option]
+
+
+def pytest_collection_modifyitems(items):
+    """The longest first, one at the head of each half, so that no worker is left with one at the end."""
+    longest = [item for item in items if item.name.startswith(("test_every_setting", "test_a_wheel_from"))]
+    items[:] = [item for item in items if item not in longest]
+    for place, item in enumerate(longest):
+        items.insert(place * (len(items) // 2 + 1), item)
 
 
 @pytest.fixture(scope="session", autouse=True)

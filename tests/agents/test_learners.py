@@ -81,6 +81,7 @@ def test_each_learner_finds_the_thriftiest_speed(agent, updates):
 
 
 @pytest.mark.parametrize("agent", ["sac", "ddpg", "ppo"])
+@pytest.mark.slow
 def test_the_rivals_critics_learn_the_discounted_return(agent):
     """Each slot pays 8, so at a discount of 0.5 an episode's three slots are worth 14, 12 and 8."""
     budget = {"episodes": 400, "updates": 400, "side_by_side": 16, "batch_size": 32, "width": 16, "target_rate": 0.2}
@@ -97,6 +98,7 @@ def test_the_rivals_critics_learn_the_discounted_return(agent):
     assert values == pytest.approx([14, 12, 8], abs=0.8)
 
 
+@pytest.mark.slow
 def test_ppo_learns_what_pays_only_in_later_slots():
     """No action changes its own slot's queue, so only the advantages find the power for short or for long queues."""
     task = {
@@ -136,6 +138,7 @@ def test_ppo_learns_what_pays_only_in_later_slots():
         ("hcsac-flat", {"preset": "3gpp", "channel.wall_loss": True}),
     ],
 )
+@pytest.mark.slow
 def test_training_raises_the_reward_under_each_radio_option(agent, changes):
     scenario = {"preset": "paper", "episode.slots": 6, "surface.elements": 36} | changes
     learner = BRIEF | {"episodes": 48, "updates": 80, "side_by_side": 16, "batch_size": 48, "max_multiplier": 0}
@@ -147,6 +150,7 @@ def test_training_raises_the_reward_under_each_radio_option(agent, changes):
     assert after > before + 0.1
 
 
+@pytest.mark.slow
 def test_training_improves_hcsac_at_its_own_size_and_at_another():
     learner = BRIEF | {"episodes": 96, "updates": 300, "side_by_side": 16, "batch_size": 64}
     policy, _ = trained({"preset": "paper", "learner": learner})
@@ -167,6 +171,7 @@ def test_training_improves_secure_delivery():
     assert after > before + 0.015
 
 
+@pytest.mark.slow
 def test_the_energy_limit_binds_only_with_its_multiplier():
     scenario = {"preset": "paper", "episode.slots": 8, "limits.energy_j": 4300}
     learner = BRIEF | {

@@ -105,6 +105,7 @@ def test_a_gymnasium_step_is_a_frame_and_its_action_ends_in_the_margins():
     assert play(-1) > 3 * play(1)
 
 
+@pytest.mark.slow
 def test_the_latency_study_sweeps_speed_csi_delay_and_deadline(cli, tmp_path):
     text = study_path("latency").read_text().replace('"hcsac", "zero-forcing", "hcsac-untrained"', '"beams"')
     text = re.sub(r"values = \[.*, (.*)\]", r"values = [\1]", text)

@@ -83,11 +83,12 @@ def verdict(preset, base, key, candidates, known):
 
 
 def test_every_setting_changes_an_outcome_or_is_refused():
-    """In each preset and under each of these switches. A UAV at 20 m meets the buildings."""
+    """In each preset, with `v2x` for `3gpp`, and under these switches. A UAV at 20 m meets the buildings."""
     low = {"uav.altitude_m": 20}
     scenarios = [
         (preset, low | {"episode.frames": 3, "service.deadline_s": 0.003} if preset == "v2x" else low)
         for preset in PRESETS
+        if preset != "3gpp"
     ] + [
         ("urban", {"surface.mount": "building"}),
         (

@@ -190,6 +190,7 @@ def test_the_papers_study_has_one_budget_and_quick_keeps_every_point():
     assert not {row.result for row in rows} & {row.result for row in quick_rows}
 
 
+@pytest.mark.slow
 def test_the_realism_study_shows_gains_over_a_single_element(cli, tmp_path):
     text = study_path("realism").read_text().replace("[1, 2, 4, 8]", "[2]")
     text = text.replace(", 64, 256, 1024, 4096]", "]").replace(", 0.192, 0.768, 3.072, 12.288", "")
