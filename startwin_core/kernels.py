@@ -1,12 +1,16 @@
 """Numba kernels that are written once and run on the CPU or, given CUDA tensors, on the GPU."""
 
 from collections.abc import Callable
+from contextvars import ContextVar
 from functools import cached_property, partial
 from typing import Any
 
 import numba
 
 from startwin_core.kernel_cache import with_cache
+
+RECORDING: ContextVar[Any] = ContextVar("recording", default=None)
+"""The graph that is being recorded, if any."""
 
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -27,6 +31,8 @@ class Kernel:
         """`fixed` holds further arguments, which `place` has put on the device."""
         if getattr(out, "is_cuda", False):
             self._on_gpu(out, *arguments, *fixed)
+        elif recording := RECORDING.get():
+            recording.add_kernel(lambda *arrays: self._function(0, 1, *arrays, *fixed), (out, *arguments))
         else:
             arrays = (value.numpy() if hasattr(value, "numpy") else value for value in (out, *arguments))
             self._function(0, 1, *arrays, *fixed)

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar, dataclass_transform
 
 import optree
 import torch
 from torch import Tensor
 
-_NAMESPACE = "startwin"
+_NAMESPACE, _WHOLE = "startwin", "startwin with caches"
 Record = TypeVar("Record")
 
 
@@ -24,7 +24,21 @@ def tensor_record(cls: type[Record]) -> type[Record]:
         lambda _, parts: record(*parts),
         namespace=_NAMESPACE,
     )
+    optree.register_pytree_node(
+        record, lambda item: (vars(item).values(), tuple(vars(item))), partial(_restored, record), namespace=_WHOLE
+    )
     return record
+
+
+def _restored(record: Any, names: Any, parts: Any) -> Any:
+    item = object.__new__(record)
+    item.__dict__.update(zip(names, parts, strict=True))
+    return item
+
+
+def flatten(item: Any) -> tuple[list[Any], Any]:
+    """The leaves of a nest, its records' cached properties included, and the nesting that can `unflatten` them."""
+    return optree.tree_flatten(item, namespace=_WHOLE)
 
 
 def map_tensors(change: Callable[..., Any], *items: Any) -> Any:
@@ -58,6 +72,11 @@ def squared_magnitude(amplitude: Tensor) -> Tensor:
 def leading(values: Tensor, like: Tensor) -> Tensor:
     """With further last axes of size 1, so that its axes broadcast against the first ones of `like`."""
     return values.view(*values.shape, *[1] * (like.dim() - values.dim()))
+
+
+def filled(like: Tensor, value: Tensor | float) -> Tensor:
+    """As `torch.full_like`, also for a number that a graph holds as a tensor."""
+    return torch.empty_like(like).fill_(value)
 
 
 def length(vectors: Tensor) -> Tensor:
