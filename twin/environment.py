@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -12,14 +12,16 @@ from torch import Tensor
 from bridge.episodes import Episode
 from bridge.traffic.cars import Cars, Traffic
 from bridge.traffic.seating import Seating
+from startwin_core.graphs.graphed import Graphed
 from startwin_core.tensors import tensor_record
 from twin.channel.slot_channels import Motion
 from twin.control.action import Action
 from twin.control.feasibility import checked, make_feasible
 from twin.control.observation import Observation
 from twin.control.sensing import Sensing
-from twin.control.transmission import transmit
+from twin.control.transmission import Transmission, transmit
 from twin.draws import Draws
+from twin.geometry.mission import Course
 from twin.geometry.uav import flight_energy_j
 from twin.radio.slot import Service
 from twin.scene import Scene
@@ -98,11 +100,30 @@ class Step:
         return self.scene.reward(self.scores, self.scene.settings)
 
 
+class _Flight(NamedTuple):
+    """One slot's."""
+
+    move_m: Tensor
+    destination_m: Tensor
+    course: Course | None
+
+
+class _Outcome(NamedTuple):
+    sent: Transmission
+    flight: _Flight
+    energy_j: Tensor
+    arrivals: Tensor
+    backlog_by_age: Tensor | None
+    past: dict[str, Any]
+    """The fields of the next observation that it decides."""
+
+
 class Twin:
     """Call `reset`, then `step` and `advance` for each frame."""
 
     def __init__(self, scene: Scene, traffic: Traffic) -> None:
         self.scene, self.traffic, self.settings = scene, traffic, scene.settings
+        self._sensing, self._play = Sensing(scene), Graphed(self._find_outcome)
 
     def reset(self, episodes: Sequence[Episode]) -> Observation:
         vehicles, device = self.settings.vehicles, self.scene.device
@@ -110,11 +131,12 @@ class Twin:
         self._draws = Draws(episodes, self.settings, device)
         nothing = torch.zeros(len(episodes), vehicles.seats, 3, device=device)
         queue = nothing[:, : vehicles.users, 0]
-        self._move_m = nothing[:, 0, : self.settings.move_size]
-        self._course = self.scene.mission.begin(len(episodes)) if self.scene.mission else None
+        start_m, mission = self.scene.uav_start_xyz_m.repeat(len(episodes), 1), self.scene.mission
+        self._flight = _Flight(
+            nothing[:, 0, : self.settings.move_size], start_m, mission.begin(len(episodes)) if mission else None
+        )
         return self._begin_slot(
             slot=0,
-            uav_xyz_m=self.scene.uav_start_xyz_m.repeat(len(episodes), 1),
             queue=queue,
             queue_by_age=queue.new_zeros((*queue.shape, ages)) if (ages := self.settings.deadline_slots) else None,
             last_vehicle_xyz_m=nothing,
@@ -126,16 +148,14 @@ class Twin:
 
     def step(self, action: Action, trusted: bool = False) -> Step:
         """Apply an action to the present frame. A trusted one is not checked, which would make a GPU wait."""
-        truth, settings = self._truth, self.settings
-        state, frames = truth.state, settings.episode.frames
-        action = action if trusted else checked(action, state.active_users, settings)
-        action = make_feasible(action, state.active_users, settings)
+        truth, seen, settings = self._truth, self._seen, self.settings
+        action = action if trusted else checked(action, seen.state.active_users, settings)
+        outcome = self._play(
+            truth, None if seen is truth else seen, action, next(self._draws.arrivals), self._flight, not truth.frame
+        )
+        sent, self._flight, self._past = outcome.sent, outcome.flight, outcome.past
         if not truth.frame:
-            self._destination_m = self._fly(action.move_m)
-            self._move_m = (self._destination_m - truth.uav_xyz_m)[:, : settings.move_size]
-            self._sensing.fly_at(self._move_m / settings.episode.slot_s)
-        sent = transmit(truth, self._seen, replace(action, move_m=self._move_m), settings)
-        energy_j, by_age = flight_energy_j(self._move_m, settings, action.phases is not None), state.queue_by_age
+            self._sensing.fly_by(self._flight.move_m)
         self._last = Step(
             scene=self.scene,
             truth=truth,
@@ -146,47 +166,62 @@ class Twin:
             direct=sent.direct,
             reflected=sent.reflected,
             service=sent.service,
-            energy_j=energy_j if frames == 1 else energy_j / frames,
-            arrivals=next(self._draws.arrivals) * state.active_users,
-            next_uav_xyz_m=self._destination_m if truth.frame + 1 == frames else truth.uav_xyz_m,
-            backlog_by_age=None if by_age is None else backlog_by_age(by_age, sent.service.backlog),
+            energy_j=outcome.energy_j,
+            arrivals=outcome.arrivals,
+            next_uav_xyz_m=self._flight.destination_m
+            if truth.frame + 1 == settings.episode.frames
+            else truth.uav_xyz_m,
+            backlog_by_age=outcome.backlog_by_age,
             attitude=self._sensing.attitude,
         )
         return self._last
 
     def advance(self) -> Observation | None:
         """Go on to the next frame, and SUMO to the next slot if one ends. Returns None once the episode is over."""
-        last = self._last
+        last, truth = self._last, self._truth
         if last.ends_episode:
             return None
-        if (by_age := last.backlog_by_age) is None:
-            queue = last.service.backlog + last.arrivals  # Eq. 33.
-        else:
-            by_age = torch.cat([last.arrivals.unsqueeze(-1), by_age[..., :-1]], dim=-1)
-            queue = by_age.sum(dim=-1)
-        past: dict[str, Any] = {
-            "queue": queue,
-            "queue_by_age": by_age,
-            "energy_used_j": last.truth.energy_used_j + last.energy_j,
-            "last_beta": last.action.beta,
-            "last_power_w": last.action.power_w,
-        }
         if not last.ends_slot:
-            return self._observe(past | {"frame": last.truth.frame + 1})
+            return self._observe(self._past | {"frame": truth.frame + 1})
         return self._begin_slot(
-            slot=last.truth.slot + 1,
-            uav_xyz_m=last.next_uav_xyz_m,
-            last_vehicle_xyz_m=last.truth.vehicle_xyz_m,
-            was_active=last.truth.active,
-            **past,
+            slot=truth.slot + 1, last_vehicle_xyz_m=truth.vehicle_xyz_m, was_active=truth.active, **self._past
         )
 
-    def _fly(self, move_m: Tensor) -> Tensor:
-        truth, mission = self._truth, self.scene.mission
-        if mission is None or self._course is None:
-            return self.scene.airspace.fly(truth.uav_xyz_m, move_m)
-        destination_m, self._course = mission.fly(truth.uav_xyz_m, move_m, truth.slot, self._course)
-        return destination_m
+    def _find_outcome(
+        self,
+        truth: Observation,
+        seen: Observation | None,
+        action: Action,
+        arrivals: Tensor,
+        flight: _Flight,
+        flies: bool,
+    ) -> _Outcome:
+        settings, state = self.settings, truth.state
+        action = make_feasible(action, state.active_users, settings)
+        flight = self._fly(truth, action.move_m, flight.course) if flies else flight
+        sent = transmit(truth, seen or truth, replace(action, move_m=flight.move_m), settings)
+        energy_j = flight_energy_j(flight.move_m, settings, action.phases is not None)
+        energy_j = energy_j if settings.episode.frames == 1 else energy_j / settings.episode.frames
+
+        arrivals, left, by_age = arrivals * state.active_users, None, None
+        if state.queue_by_age is not None:
+            left = backlog_by_age(state.queue_by_age, sent.service.backlog)
+            by_age = torch.cat([arrivals.unsqueeze(-1), left[..., :-1]], dim=-1)
+        past = {
+            "queue": sent.service.backlog + arrivals if by_age is None else by_age.sum(dim=-1),  # Eq. 33.
+            "queue_by_age": by_age,
+            "energy_used_j": truth.energy_used_j + energy_j,
+            "last_beta": sent.action.beta,
+            "last_power_w": sent.action.power_w,
+        }
+        return _Outcome(sent, flight, energy_j, arrivals, left, past)
+
+    def _fly(self, truth: Observation, move_m: Tensor, course: Course | None) -> _Flight:
+        if (mission := self.scene.mission) and course:
+            destination_m, course = mission.fly(truth.uav_xyz_m, move_m, truth.slot, course)
+        else:
+            destination_m = self.scene.airspace.fly(truth.uav_xyz_m, move_m)
+        return _Flight((destination_m - truth.uav_xyz_m)[:, : self.settings.move_size], destination_m, course)
 
     def _seats_by_slot(self, episodes: Sequence[Episode]) -> Iterator[tuple[Cars, Tensor, Tensor]]:
         seating, device = Seating(episodes, self.settings.vehicles), self.scene.device
@@ -197,14 +232,14 @@ class Twin:
 
         return chain.from_iterable(map(slots_of, self.traffic.play(episodes)))
 
-    def _begin_slot(self, uav_xyz_m: Tensor, queue: Tensor, queue_by_age: Tensor | None, **past: Any) -> Observation:
+    def _begin_slot(self, queue: Tensor, queue_by_age: Tensor | None, **past: Any) -> Observation:
         settings = self.settings
         self._cars, self._seated, car_xyz_m = next(self._slots)
         active, motion = self._seated.bool(), None
         if settings.channel.doppler:
             car_mps = torch.from_numpy(self._cars.velocities_of(self._seated.numpy(force=True))).to(active.device)
-            motion = Motion(car_mps, *[self._move_m / settings.episode.slot_s] * 2)
-        self._sensing = Sensing(self.scene, self._draws, uav_xyz_m, car_xyz_m, active, motion, self._cars)
+            motion = Motion(car_mps, *[self._flight.move_m / settings.episode.slot_s] * 2)
+        self._sensing.begin_slot(self._draws, self._flight.destination_m, car_xyz_m, active, motion, self._cars)
         users = active[:, : settings.vehicles.users]
         self._of_slot = past
         by_age = None if queue_by_age is None else queue_by_age * users.unsqueeze(-1)

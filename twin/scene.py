@@ -24,6 +24,7 @@ from twin.channel.propagation import (
     SiteLaw,
     element_gain,
     gain_of,
+    paper_law,
 )
 from twin.channel.walls import through_walls
 from twin.geometry.airspace import Airspace, blocks
@@ -52,6 +53,7 @@ class Scene:
         self.goal = Goal(settings, self.reward, self.device)
         self._buildings = Blockage(site.buildings, self.device) if settings.channel.blockage == "buildings" else None
         law = channel_law or LAWS[settings.channel.law]
+        self.has_shadowing = settings.channel.shadowing and law is not paper_law
         self._law = law.stand_in if isinstance(law, SiteLaw) else law
         if self._buildings and settings.channel.wall_loss:
             self._law = through_walls(self._law, self._buildings)

@@ -19,7 +19,7 @@ from startwin.playing.world import world_of
 from tests.twins import FIRST_URBAN, config_of, means_of, steps_of, twin_of
 from twin.control.beam_action import PathStatistics, _Unit, beam_phases
 from twin.control.controller import evaluate, play
-from twin.control.knowledge import MapView, Nothing
+from twin.control.knowledge import Nothing
 from twin.radio.rates import Reception
 from twin.radio.slot import receive
 from twin.radio.state import SlotState
@@ -171,7 +171,7 @@ def test_further_starts_deliver_more_than_one():
 
 def test_the_flight_plan_minds_the_eavesdroppers():
     step = steps_of(Beams, episodes=32)[1]
-    plan, unaware = FlightPlan(step.scene), Nothing().reveal(step.truth, MapView(None, None, step.scene.settings))
+    plan, unaware = FlightPlan(step.scene), Nothing().reveal(step.truth, None, step.scene.settings)
     minding, ignoring = (plan.returns(seen)[1].amax(dim=-1) for seen in (step.truth, unaware))
     overheard = ~step.truth.blocked.direct[:, 6:].all(dim=-1)
     assert (minding[overheard] < 0.9 * ignoring[overheard]).float().mean() > 0.9

@@ -1,17 +1,17 @@
 """Shadowing as a random field over both ends of a link, so that it depends on the places and not on the way there."""
 
-from dataclasses import dataclass
 from typing import Self
 
 import torch
 from torch import Tensor
 
+from startwin_core.tensors import tensor_record
 from twin.channel.propagation import Rays
 
 WAVES, GAUSSIANS_A_WAVE = 64, 10
 
 
-@dataclass(frozen=True)
+@tensor_record
 class ShadowField:
     """A sum of plane waves for each episode, Gaussian with unit variance.
 

@@ -1,15 +1,14 @@
-"""One slot's channels, frame by frame."""
+"""One slot's channels under Doppler, frame by frame."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import repeat
 
 import torch
 from torch import Tensor
 
 from twin.channel.doppler import MovingChannels, Waves
-from twin.channel.fading import Links, Paths, Scatter, draw_channels
+from twin.channel.fading import Links, Paths, draw_channels
 from twin.settings import TwinSettings
 
 FRAMES_AT_ONCE = 10
@@ -30,15 +29,12 @@ class SlotChannels:
     paths: Paths
     gain: Tensor
     """[episodes, links], with shadowing, and 0 for an empty seat."""
-    fading: Scatter | Waves
+    fading: Waves
     settings: TwinSettings
 
-    def frames(self, motion: Motion | None, lag_s: float = 0.0) -> Iterator[Links]:
+    def frames(self, motion: Motion, lag_s: float) -> Iterator[Links]:
         """The channels `lag_s` before the start of each frame."""
         settings, frames = self.settings, self.settings.episode.frames
-        if isinstance(self.fading, Scatter):
-            yield from repeat(draw_channels(self.paths, self.gain, self.fading, settings))
-        assert motion is not None
         times_s = [frame * settings.frame_s - lag_s for frame in range(frames)]
         early = max(1, sum(time <= 0 for time in times_s))
         for first, stop, before in ((0, early, True), (early, frames, False)):
@@ -48,6 +44,5 @@ class SlotChannels:
 
     @cached_property
     def _moving(self) -> MovingChannels:
-        assert isinstance(self.fading, Waves)
         steady = draw_channels(self.paths, self.gain, None, self.settings)
         return MovingChannels(self.paths, self.gain, steady, self.fading, self.settings)

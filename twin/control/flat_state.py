@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from startwin_core.tensors import length, squared_magnitude
+from startwin_core.tensors import filled, length, squared_magnitude
 from twin.control.observation import Observation
 from twin.scene import Scene
 from twin.service.queues import delay_slots
@@ -70,10 +70,10 @@ def flat_state(observation: Observation, scene: Scene, made_for: TwinSettings | 
         observation.blocked.feeder,
         observation.last_beta,
         observation.energy_used_j / settings.episode_limits["energy_j"],
-        torch.full_like(observation.last_beta, 1 - observation.slot / settings.episode.slots),
+        filled(observation.last_beta, 1 - observation.slot / settings.episode.slots),
     ]
     if (made_for or settings).episode.frames > 1:  # Whether the move counts.
-        of_uav.append(torch.full_like(observation.last_beta, observation.frame == 0))
+        of_uav.append(filled(observation.last_beta, observation.frame == 0))
     if (made_for or settings).controls_altitude:
         of_uav.append(observation.uav_xyz_m[:, 2] / 50 - 1)
     cars, users = torch.stack([state.active, *of_cars], dim=1) * state.active[:, None], settings.vehicles.users

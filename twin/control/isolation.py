@@ -1,4 +1,7 @@
-"""Users' code works on copies, so nothing that it does in place reaches the twin. Its answers are checked here too."""
+"""Users' code works on copies, so nothing that it does in place reaches the twin. Its answers are checked here too.
+
+Those checks read values, so no graph repeats a user's law or reward in place of calling it.
+"""
 
 import math
 from collections.abc import Callable, Sequence

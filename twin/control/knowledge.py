@@ -1,12 +1,11 @@
 """What controllers know of the eavesdroppers."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 
-from startwin_core.tensors import map_tensors, squared_magnitude
+from startwin_core.tensors import map_tensors, squared_magnitude, tensor_record
 from twin.channel.fading import Links, Paths, by_antenna, draw_channels, rician_amplitudes
 from twin.control.observation import Observation
 from twin.radio.state import Unseen
@@ -16,24 +15,15 @@ MEAN_SIDE_SHARE = 0.5
 """Of the surface's power, assumed for an eavesdropper's side before beta is chosen."""
 
 
-@dataclass(frozen=True)
+@tensor_record
 class MapView:
-    """What the map says of one slot's links."""
+    """What the map says of one slot's links, without shadowing."""
 
-    paths: Paths
-    gain: Tensor
-    """Each link's mean, without shadowing."""
-    settings: TwinSettings
-
-    @cached_property
-    def of_eavesdroppers(self) -> tuple[Tensor, Unseen]:
-        """The surface's lines of sight to every car, and all else of the eavesdroppers."""
-        paths, users = self.paths, self.settings.vehicles.users
-        steady = draw_channels(paths, self.gain, None, self.settings)
-        diffuse = paths.by_kind(rician_amplitudes(self.gain, paths.propagation.rician)[1].square())
-        bearings = by_antenna(steady).direct
-        parts = bearings * bearings[..., :1].sgn().conj(), diffuse.direct, MEAN_SIDE_SHARE * diffuse.air
-        return steady.air, Unseen(*(_eavesdroppers_only(part, users) for part in parts))
+    steady_air: Tensor
+    """The surface's lines of sight to every car."""
+    direct_gain: Tensor
+    unseen: Unseen
+    """These two are of the eavesdroppers alone."""
 
 
 class Knowledge:
@@ -41,7 +31,11 @@ class Knowledge:
 
     is_complete, sees_eavesdroppers = True, True
 
-    def reveal(self, seen: Observation, on_map: MapView) -> Observation:
+    def read_map(self, paths: Paths, gain: Tensor, settings: TwinSettings) -> MapView | None:
+        """What `reveal` needs of a slot. `gain` is each link's mean."""
+        return None
+
+    def reveal(self, seen: Observation, on_map: MapView | None, settings: TwinSettings) -> Observation:
         """What a controller is shown of `seen`."""
         return seen
 
@@ -54,14 +48,24 @@ class PositionOnly(Knowledge):
 
     is_complete = False
 
-    def reveal(self, seen: Observation, on_map: MapView) -> Observation:
-        users, known = on_map.settings.vehicles.users, seen.channels
-        steady_air, unseen = on_map.of_eavesdroppers
+    def read_map(self, paths: Paths, gain: Tensor, settings: TwinSettings) -> MapView:
+        steady = draw_channels(paths, gain, None, settings)
+        diffuse = paths.by_kind(rician_amplitudes(gain, paths.propagation.rician)[1].square())
+        bearings = by_antenna(steady).direct
+        parts = bearings * bearings[..., :1].sgn().conj(), diffuse.direct, MEAN_SIDE_SHARE * diffuse.air
+        direct_gain, *unseen = (
+            _eavesdroppers_only(part, settings.vehicles.users) for part in (paths.by_kind(gain).direct, *parts)
+        )
+        return MapView(steady.air, direct_gain, Unseen(*unseen))
+
+    def reveal(self, seen: Observation, on_map: MapView | None, settings: TwinSettings) -> Observation:
+        assert on_map is not None
+        users, known, steady_air, unseen = settings.vehicles.users, seen.channels, on_map.steady_air, on_map.unseen
         scattered = unseen.air_gain * squared_magnitude(known.feeder).flatten(1).sum(dim=-1, keepdim=True)
         return replace(
             seen,
             channels=Links(_users_only(known.direct, users), known.feeder, _users_only(known.air, users, steady_air)),
-            unseen_gain=_eavesdroppers_only(on_map.paths.by_kind(on_map.gain).direct, users) + scattered,
+            unseen_gain=on_map.direct_gain + scattered,
             unseen=unseen,
         )
 
@@ -71,8 +75,8 @@ class Nothing(Knowledge):
 
     is_complete, sees_eavesdroppers = False, False
 
-    def reveal(self, seen: Observation, on_map: MapView) -> Observation:
-        users = on_map.settings.vehicles.users
+    def reveal(self, seen: Observation, on_map: MapView | None, settings: TwinSettings) -> Observation:
+        users = settings.vehicles.users
         of_cars = ("vehicle_xyz_m", "last_vehicle_xyz_m", "active", "was_active", "reflect_side")
         hidden: dict = {name: _users_only(getattr(seen, name), users) for name in of_cars}
         for name, links in (("blocked", seen.blocked), ("channels", seen.channels)):

@@ -80,7 +80,7 @@ class Airspace:
         if (end := self._settings.end_xyz_m) is None:
             return places_m
         end_m, slots_left = constant(end, places_m.device), self._settings.episode.slots - slots_flown
-        share = slots_left / self.slots_between(places_m, end_m).clamp(min=1e-6)
+        share = torch.div(slots_left, self.slots_between(places_m, end_m).clamp(min=1e-6))
         return end_m.lerp(places_m, share.clamp(0, 1).unsqueeze(-1))
 
     def straight_move_m(self, uav_xyz_m: Tensor, slot: int) -> Tensor:

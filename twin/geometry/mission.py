@@ -53,7 +53,7 @@ class Mission:
 
     def fly(self, uav_xyz_m: Tensor, move_m: Tensor, slot: int, course: Course) -> tuple[Tensor, Course]:
         """Where a move leads, once it is bent towards the route as far as it must be. [episodes, 3] and the course."""
-        slots_left = self._settings.episode.slots - 1 - slot
+        slots_left = self._settings.episode.slots - 1 - int(slot)
         wanted_m = self._airspace.fly(uav_xyz_m, move_m)
         needed, onward = self._best_course(wanted_m, course.corner, slots_left)
         if needed.isfinite().all() and slots_left:
