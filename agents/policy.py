@@ -1,10 +1,9 @@
 """What every learned policy offers, and how one becomes a controller."""
 
-import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -13,6 +12,7 @@ from torch import Tensor, nn
 from agents.optimiser.backlog import FutureDelay
 from agents.training.multipliers import LIMITS
 from bridge.episodes import Episode
+from startwin_core.graphs.graphed import Graphed
 from startwin_core.tensors import map_tensors, tensor_record
 from twin.control.action import Action
 from twin.control.controller import Controller
@@ -20,8 +20,6 @@ from twin.control.observation import Observation
 from twin.geometry.uav import limit_move
 from twin.scene import Scene
 from twin.settings import TwinSettings
-
-Answer = TypeVar("Answer")
 
 
 @tensor_record
@@ -42,6 +40,8 @@ class Proposals:
 class Policy(nn.Module, ABC):
     multipliers: Tensor
     """The constraint multipliers that it was trained under."""
+    is_pure = True
+    """Whether its answers depend only on their arguments and its weights, so that graphs may repeat them."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -70,33 +70,34 @@ class PolicyController(Controller):
         super().__init__(scene)
         self.policy = policy
         self._first_seen: Any = None
+        self._perceive, self._act = Graphed(self._sense, policy.is_pure), Graphed(self._decide, policy.is_pure)
+        self._propose = Graphed(policy.propose, policy.is_pure)
 
     def reset(self, episodes: Sequence[Episode]) -> None:
         self._rngs = [episode.rng("controller") for episode in episodes]
 
     def perceive(self, observation: Observation) -> Any:
         if observation.frame:
-            return self.policy.perceive_again(observation, self.scene, self._rngs, self._first_seen)
-        self._first_seen = self.policy.perceive(observation, self.scene, self._rngs)
+            return self._perceive(observation, (self._first_seen,))
+        self._first_seen = self._perceive(observation, ())
         return self._first_seen
 
+    @torch.no_grad()
     def act(self, observation: Observation) -> Action:
-        return self._within_speed(self._infer(self.policy.act, observation))
+        return self._act(self.perceive(observation))
 
+    @torch.no_grad()
     def propose(self, observation: Observation) -> Proposals:
-        proposals = self._infer(self.policy.propose, observation)
+        proposals = self._propose(self.perceive(observation), self.settings)
         return replace(proposals, starts=self._within_speed(proposals.starts))
+
+    def _sense(self, observation: Observation, before: tuple) -> Any:
+        perceive = self.policy.perceive_again if before else self.policy.perceive
+        return perceive(observation, self.scene, self._rngs, *before)
+
+    def _decide(self, seen: Any) -> Action:
+        return self._within_speed(self.policy.act(seen, self.settings))
 
     def _within_speed(self, action: Action) -> Action:
         """That of its own scene, which may be below the twin's."""
         return replace(action, move_m=limit_move(action.move_m, self.settings.max_move_m, self.settings.max_climb_m))
-
-    def _infer(self, decide: Callable[[Any, TwinSettings], Answer], observation: Observation) -> Answer:
-        """Inference mode is quicker, but its tensors cannot enter a gradient. So none may stay in a state's caches."""
-        _ = observation.state.active_users
-        if observation.feed is not None:
-            state, observation = replace(observation.state), copy.copy(observation)
-            vars(observation)["state"] = state
-        with torch.inference_mode():
-            answer = decide(self.perceive(observation), self.settings)
-        return map_tensors(Tensor.clone, answer)

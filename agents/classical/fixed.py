@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from bridge.episodes import Episode
+from startwin_core.graphs.graphed import Graphed
 from startwin_core.tensors import squared_magnitude
 from twin.control.action import Action
 from twin.control.controller import Controller
@@ -17,7 +18,14 @@ from twin.scene import Scene
 
 
 class NoSurface(Controller):
+    def __init__(self, scene: Scene) -> None:
+        super().__init__(scene)
+        self._act = Graphed(self._decide)
+
     def act(self, observation: Observation) -> Action:
+        return self._act(observation)
+
+    def _decide(self, observation: Observation) -> Action:
         active = observation.state.active_users
         return Action(
             move_m=self.scene.airspace.straight_move_m(observation.uav_xyz_m, observation.slot),

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from agents.classical.place_values import CapacityValue, DeliveryValue, PlaceValue
+from startwin_core.graphs.graphed import Graphed
 from startwin_core.tensors import constant, leading, length
 from twin.control.observation import Observation
 from twin.geometry.uav import flight_energy_j
@@ -50,6 +51,7 @@ class FlightPlan:
         self._discounts = (self._value.discount**step_units) ** torch.arange(STAY_HORIZONS * steps[-1], device=device)
         reach_m = torch.cat([self.thrifty_m[None], self._steps[1:] * settings.max_move_m]) * self._step_slots
         self._offsets_m = reach_m[:, None, None] * self._headings
+        self._move = Graphed(self._find_move)
 
     def returns(self, observation: Observation) -> Returns:
         uav_xyz_m = observation.uav_xyz_m[:, None, None]
@@ -88,7 +90,7 @@ class FlightPlan:
         return places_m, self._value(places_m, slots, observation, self._scene) - 1e3 * crossing
 
     def _discounts_left(self, slot: int) -> Tensor:
-        steps_left = math.ceil((self._scene.settings.episode.slots - 1 - slot) / self._step_slots)
+        steps_left = (self._scene.settings.episode.slots - 1 - slot) / self._step_slots
         return self._discounts * (torch.arange(len(self._discounts), device=self._discounts.device) < steps_left)
 
     def _flights(self, places_m: Tensor, values: Tensor, slot: int) -> Tensor:
@@ -110,9 +112,12 @@ class FlightPlan:
         return staying - (values.relu() - usual) / 2 * (discounts.sum() - stayed).relu()
 
     def move_m(self, observation: Observation) -> Tensor:
-        settings, bearings, least_j = self._scene.settings, len(self._headings), self._energies_j.min()
         if observation.frame:  # Only a slot's first move counts.
-            return torch.zeros_like(observation.uav_xyz_m[:, : settings.move_size])
+            return observation.uav_xyz_m.new_zeros(len(observation.queue), self._scene.settings.move_size)
+        return self._move(observation)
+
+    def _find_move(self, observation: Observation) -> Tensor:
+        settings, bearings, least_j = self._scene.settings, len(self._headings), self._energies_j.min()
         circling, flying, climbing = self.returns(observation)
         circling = circling + self._joule_price * (self._energies_j[-1] - least_j)
         choice = torch.cat([circling, flying], dim=-1).argmax(dim=-1)

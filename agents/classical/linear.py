@@ -11,6 +11,7 @@ from agents.classical.fixed import equal_beams
 from agents.classical.flight_plan import FlightPlan
 from agents.optimiser.tuning import EAVESDROPPER_MARGINS_DB, NOISE_SHARES, USER_MARGINS_DB, tuned
 from bridge.episodes import Episode
+from startwin_core.graphs.graphed import Graphed
 from twin.control.action import Action, with_margins
 from twin.control.controller import Controller, evaluate
 from twin.control.feasibility import MAX_LOAD
@@ -58,15 +59,19 @@ class MatchedFilter(Controller):
     def __init__(self, scene: Scene) -> None:
         super().__init__(scene)
         self._plan, self.constants = FlightPlan(scene), self._meaningful(self.first)
+        self._act = Graphed(self._decide)
 
     def act(self, observation: Observation) -> Action:
-        state, settings, constants, radio = observation.state, self.settings, self.constants, self.settings.radio
+        return self._act(observation, self._plan.move_m(observation), self.constants)
+
+    def _decide(self, observation: Observation, move_m: Tensor, constants: Constants) -> Action:
+        state, settings, radio = observation.state, self.settings, self.settings.radio
         served = _most_urgent(observation, constants.served)
         cars = torch.constant_pad_nd(served, (0, settings.vehicles.eavesdroppers), True)
         beta, full_w = torch.full_like(observation.last_beta, 0.5), radio.power_w * (1 - constants.noise_share)
         loads = _shared_out(served.float(), constants.user_load)
         action = Action(
-            move_m=self._plan.move_m(observation),
+            move_m=move_m,
             beta=beta,
             phases=equal_beams(replace(state, direct=state.direct * cars) if constants.focused else state),
             power_w=_shared_out(served.float(), full_w),

@@ -19,7 +19,7 @@ from agents.networks.features import Features
 from agents.optimiser.backlog import DelayForecast
 from agents.optimiser.objective import Objective, overheard_packets
 from agents.optimiser.smoothing import smooth_indicator, smooth_within
-from agents.training.graphs import Graphed
+from agents.training.graphs import LearnerGraphs
 from agents.training.learner import Learner, Setup
 from agents.training.multipliers import Multipliers, limited_leaks, penalty, relative_errors
 from agents.training.optimisers import Optimiser, Temperatures, frozen_copy, polyak_update
@@ -77,7 +77,7 @@ class HcSac(Learner):
         self._temperatures = Temperatures([learner.high_entropy, learner.low_entropy], device)
         self._multipliers = Multipliers(learner.max_multiplier)
         self._keeps_truth = any(scenario.hides_truth or scenario.radio.chooses_rates for scenario in setup.scenarios)
-        self._sample = Graphed(self._sample_action, self.generator)
+        self._sample = LearnerGraphs(self._sample_action, self.generator)
         self._before: tuple[PostDecisionState, Tensor, Tensor | None] | None = None
 
     def _sample_action(self, seen: Features, settings: TwinSettings) -> tuple[Action, PostDecisionState]:

@@ -76,7 +76,6 @@ class BeamPolicy(Policy):
 
 
 @lru_cache(maxsize=32)
-@torch.inference_mode(False)
 def _plan_for(scene: Scene) -> FlightPlan:
     return FlightPlan(scene, bearings=len(PROBES) - 1)
 

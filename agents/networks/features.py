@@ -9,7 +9,7 @@ from agents.networks.places import PLACE_FEATURES, Probes, look_around
 from agents.optimiser.objective import goal_shares
 from agents.optimiser.starts import first_loads
 from startwin_core.layout import Layout
-from startwin_core.tensors import length, squared_magnitude, tensor_record, tensors_in
+from startwin_core.tensors import filled, length, squared_magnitude, tensor_record, tensors_in
 from twin.control.action import LOGIT_SCALE
 from twin.control.beam_action import PathStatistics
 from twin.control.flat_state import log_snr
@@ -100,7 +100,7 @@ def features_of(
         probes, of_cars = before.probes, CAR_FEATURES.split(before.inputs[..., : CAR_FEATURES.size])
     of_cars |= {
         "speed": length(next_xyz_m - observation.vehicle_xyz_m).clamp(max=30 * units) / (10 * units),
-        "time_left": torch.full_like(seated_users, min(slots_left * units, 30) / 15 - 1),
+        "time_left": filled(seated_users, slots_left * units / 15 - 1).clamp(max=1),
         "energy_ahead": (
             (slots_of_energy - observation.slot - observation.frame / settings.episode.frames) * (units / 5)
         ).tanh(),
@@ -135,7 +135,7 @@ def features_of(
         inputs=torch.cat(inputs, dim=-1),
         best_snrs=best_snrs,
         probes=probes,
-        not_done=torch.full_like(observation.last_beta, slots_left > 0),
+        not_done=filled(observation.last_beta, slots_left > 0),
         goal=scene.goal,
         loads=first_loads(snrs, state, settings) if settings.radio.has_array else None,
     )

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 from torch.optim.adam import adam
 
+from startwin_core.tensors import map_tensors, tensor_record
+
 OPTIONS: dict[str, Any] = {
     "beta1": 0.7,
     "beta2": 0.9,
@@ -18,15 +20,25 @@ OPTIONS: dict[str, Any] = {
 }
 
 
+@tensor_record
 class Ascent:
-    """Its rate falls along a cosine. PyTorch's functional form spares each slot the making of an optimiser."""
+    """PyTorch's functional form spares each slot the making of an optimiser."""
 
-    def __init__(self, point: Tensor, step_size: float) -> None:
-        self.point, self._step_size = point, step_size
-        self._moments: Any = [torch.zeros_like(point)], [torch.zeros_like(point)], [], [point.new_zeros(())]
+    point: Tensor
+    moments: tuple[Tensor, Tensor]
+    count: Tensor
 
-    def step(self, value: Tensor, progress: float) -> None:
-        """`value` must have been computed from `point`."""
-        (slope,) = torch.autograd.grad(value, self.point)
-        self.point, rate = self.point.detach(), self._step_size * (0.5 + 0.5 * math.cos(math.pi * progress))
-        adam([self.point], [slope], *self._moments, lr=rate, **OPTIONS)
+    @classmethod
+    def at(cls, point: Tensor) -> "Ascent":
+        return cls(point, (torch.zeros_like(point), torch.zeros_like(point)), point.new_zeros(()))
+
+    def climbed(self, slope: Tensor, rate: Tensor | float) -> "Ascent":
+        after = map_tensors(lambda part: part.detach().clone(), self)
+        first, second = after.moments
+        adam([after.point], [slope], [first], [second], [], [after.count], lr=rate, **OPTIONS)
+        return after
+
+
+def rate_at(progress: float, step_size: float) -> float:
+    """It falls along a cosine."""
+    return step_size * (0.5 + 0.5 * math.cos(math.pi * progress))

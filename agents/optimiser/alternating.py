@@ -10,7 +10,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from agents.optimiser.adam import Ascent
+from agents.optimiser.adam import Ascent, rate_at
 from agents.optimiser.objective import Objective
 from agents.optimiser.refine import LEAST_SHARE, SHARPENING, refine
 from agents.optimiser.refined import Refined
@@ -60,11 +60,11 @@ def alternate(starts: Action, objective: Objective, steps: int, step_size: float
     power_w = power_w * starts.power_w.sum(dim=-1, keepdim=True) / power_w.sum(dim=-1, keepdim=True).clamp(min=1e-12)
     streams = replace(starts.streams, power_w=power_w, loads=default_loads(power_w, settings))
     phases = power_w[..., :0] if starts.phases is None else starts.phases.flatten(-2)
-    ascent = Ascent(torch.cat([starts.beta.logit(1e-3).unsqueeze(-1), phases], dim=-1), step_size)
+    ascent = Ascent.at(torch.cat([starts.beta.logit(1e-3).unsqueeze(-1), phases], dim=-1))
     weights = best = None
     for progress in (step / steps for step in range(steps)):
         with torch.enable_grad():
-            point = ascent.point.requires_grad_()
+            point = ascent.point.detach().requires_grad_()
             beta, phases = point[..., 0].sigmoid(), point[..., 1:].unflatten(-1, (2, -1))
             rows = Rows(state, beta, None if starts.phases is None else phases, settings)
             received = rows.expected(map_tensors(Tensor.detach, rows.precode(streams)), streams.margins_db)
@@ -75,7 +75,7 @@ def alternate(starts: Action, objective: Objective, steps: int, step_size: float
         streams = wmmse_step(rows, received, streams, weights)
         with torch.enable_grad():
             weighted_secrecy = ((rate - leak) * (weights / settings.radio.bandwidth_hz)).sum()
-        ascent.step(weighted_secrecy, progress)
+        ascent = ascent.climbed(torch.autograd.grad(weighted_secrecy, point)[0], rate_at(progress, step_size))
     assert best is not None
     _, beta, phases, power_w, loads = map_tensors(Tensor.detach, best)
     loads = loads if settings.radio.has_array else None

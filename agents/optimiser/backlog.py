@@ -19,7 +19,17 @@ def drift(state: SlotState, frames_left: int, weight: float, settings: TwinSetti
     """Lyapunov's drift: a backlog costs its delay in each slot that it lasts, and a long one is likely to last long."""
     least_slots = max(1, 1 / settings.queue_units) + weight * delay_slots(state.queue, settings.service)
     most_slots = min(frames_left, settings.deadline_slots or frames_left)
-    return lambda delay: delay * least_slots.add(delay, alpha=weight).clamp(max=most_slots)
+    return _Drift(least_slots, float(weight), most_slots)
+
+
+@tensor_record
+class _Drift:
+    least_slots: Tensor
+    weight: float
+    most_slots: int
+
+    def __call__(self, delay: Tensor) -> Tensor:
+        return delay * self.least_slots.add(delay, alpha=self.weight).clamp(max=self.most_slots)
 
 
 @tensor_record

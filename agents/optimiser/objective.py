@@ -1,6 +1,6 @@
 """What one slot is worth to a controller that knows only the estimated channels: its reward, and what it leaves."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import torch
@@ -8,7 +8,7 @@ from torch import Tensor
 
 from agents.optimiser.backlog import FutureDelay
 from agents.training.multipliers import limited_leaks, unit_prices
-from startwin_core.tensors import constant
+from startwin_core.tensors import constant, tensor_record
 from twin.radio.rates import Received, Reception
 from twin.radio.slot import Service, share_out
 from twin.radio.state import SlotState
@@ -44,7 +44,7 @@ def goal_shares(reception: Reception, queue: Tensor, settings: TwinSettings, par
     return reception.shares_needed(goals_bps.view(-1, *axes[2:], *queue.shape), secret, settings.radio)
 
 
-@dataclass(frozen=True)
+@tensor_record
 class Objective:
     state: SlotState
     multipliers: Tensor

@@ -2,15 +2,17 @@
 
 import math
 from dataclasses import replace
+from functools import cache
 
 import torch
 from torch import Tensor
 
-from agents.optimiser.adam import Ascent
+from agents.optimiser.adam import Ascent, rate_at
 from agents.optimiser.objective import Objective
 from agents.optimiser.smoothing import smooth_indicator
+from startwin_core.graphs.graphed import Graphed
 from startwin_core.layout import Layout
-from startwin_core.tensors import map_tensors
+from startwin_core.tensors import map_tensors, tensor_record
 from twin.control.action import POWER_RANGE_DB, Action
 from twin.control.beam_action import joined, picked
 from twin.control.feasibility import MAX_LOAD
@@ -54,6 +56,37 @@ def with_loads_and_noise(action: Action, settings: TwinSettings) -> Action:
     return replace(action, loads=loads, noise_w=0 * action.total_w if action.noise_w is None else action.noise_w)
 
 
+@tensor_record
+class _Variables:
+    """How the numbers of a point make an action."""
+
+    layout: Layout
+    starts: Action
+    noise_share: Tensor | None
+    """Where it is not among them."""
+
+    def action(self, point: Tensor, settings: TwinSettings) -> Action:
+        """With shares of P_max for powers."""
+        parts, starts = self.layout.split(point), self.starts
+        shares = parts["logits"].softmax(dim=-1)
+        noise_share = parts["noise"].sigmoid() if "noise" in parts else self.noise_share
+        if settings.radio.power_control:
+            shares = shares * parts["level"].exp()
+        return Action(
+            move_m=starts.move_m,
+            beta=parts["beta"].sigmoid(),
+            phases=None if starts.phases is None else parts["phases"].unflatten(-1, (2, -1)),
+            power_w=shares if noise_share is None else shares * (1 - noise_share),
+            loads=(LOAD_PACE * parts["loads"]).exp().clamp(max=MAX_LOAD) if "loads" in parts else None,
+            margins_db=starts.margins_db,
+            noise_w=None if noise_share is None else settings.radio.power_w * (shares * noise_share).sum(dim=-1),
+        )
+
+
+_layout = cache(Layout)
+"""A graph knows its inputs by their identity."""
+
+
 def _climb(starts: Action, objective: Objective, steps: int, step_size: float) -> Action:
     """Adam on smoothed indicators."""
     state, settings, full_w = objective.state, objective.settings, objective.settings.radio.power_w
@@ -69,34 +102,25 @@ def _climb(starts: Action, objective: Objective, steps: int, step_size: float) -
     noise = None if starts.noise_w is None else starts.noise_w.unsqueeze(-1) / (full_w * total).clamp(min=1e-12)
     if noise is not None and settings.radio.knowledge.sees_eavesdroppers:  # Otherwise its share stays.
         parts["noise"] = noise.logit(LEAST_SHARE)
-    layout = Layout("beta", *((name, part.shape[-1]) for name, part in parts.items() if name != "beta"))
+    layout = _layout("beta", *((name, part.shape[-1]) for name, part in parts.items() if name != "beta"))
 
-    def unpack(point: Tensor) -> Action:
-        """With shares of P_max for powers."""
-        parts = layout.split(point)
-        shares, noise_share = parts["logits"].softmax(dim=-1), parts["noise"].sigmoid() if "noise" in parts else noise
-        if settings.radio.power_control:
-            shares = shares * parts["level"].exp()
-        return Action(
-            move_m=starts.move_m,
-            beta=parts["beta"].sigmoid(),
-            phases=None if starts.phases is None else parts["phases"].unflatten(-1, (2, -1)),
-            power_w=shares if noise_share is None else shares * (1 - noise_share),
-            loads=(LOAD_PACE * parts["loads"]).exp().clamp(max=MAX_LOAD) if "loads" in parts else None,
-            margins_db=starts.margins_db,
-            noise_w=None if noise_share is None else full_w * (shares * noise_share).sum(dim=-1),
-        )
-
-    ascent, level = Ascent(layout.join(parts), step_size), layout.span("level")
-    for step in range(steps):
-        progress = step / steps
-        with torch.enable_grad():
-            at = unpack(ascent.point.requires_grad_())
-            streams = replace(at.streams, power_w=full_w * at.power_w) if state.links is not None else None
-            reception = receive(state, at.beta, at.phases, settings, streams)
-            values = objective.value(reception, at.power_w, smooth_indicator(SHARPENING**progress))
-            total = values.sum()
-        ascent.step(total, progress)
-        ascent.point[..., level].clamp_(-POWER_RANGE_DB / 10 * math.log(10), 0)
-    end = unpack(ascent.point)
+    ascent, variables = Ascent.at(layout.join(parts)), _Variables(layout, starts, noise)
+    schedule = [(SHARPENING ** (step / steps), rate_at(step / steps, step_size)) for step in range(steps)]
+    for sharpness_and_rate in torch.tensor(schedule, dtype=torch.float64):
+        ascent, objective = _step(ascent, objective, variables, sharpness_and_rate)
+    end = variables.action(ascent.point, settings)
     return replace(end, power_w=full_w * end.power_w * state.active_users)
+
+
+@Graphed
+def _step(ascent: Ascent, objective: Objective, variables: _Variables, schedule: Tensor) -> tuple[Ascent, Objective]:
+    """The objective comes back with what it has cached."""
+    (sharpness, rate), state, settings = schedule, objective.state, objective.settings
+    with torch.enable_grad():
+        at = variables.action(point := ascent.point.detach().requires_grad_(), settings)
+        streams = replace(at.streams, power_w=settings.radio.power_w * at.power_w) if state.links is not None else None
+        reception = receive(state, at.beta, at.phases, settings, streams)
+        (slope,) = torch.autograd.grad(objective.value(reception, at.power_w, smooth_indicator(sharpness)).sum(), point)
+    ascent = ascent.climbed(slope, rate)
+    ascent.point[..., variables.layout.span("level")].clamp_(-POWER_RANGE_DB / 10 * math.log(10), 0)
+    return ascent, objective

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from startwin_core.graphs.graphed import Graphed
 from startwin_core.tensors import map_tensors, tensors_in
 from twin.settings import TwinSettings
 
@@ -15,7 +16,7 @@ WARM_UP_CALLS = 3
 warnings.filterwarnings("ignore", "This instance was constructed with capturable=True")
 
 
-class Graphed:
+class LearnerGraphs:
     """Wraps `function(*tensors, settings)`. On a GPU it is recorded for each scenario and batch size, then replayed.
 
     The function must read back nothing, and keep all that it changes in tensors that it changes in place.
@@ -24,13 +25,14 @@ class Graphed:
     def __init__(self, function: Callable[..., Any], generator: torch.Generator, allowed: bool = True) -> None:
         self._function, self._generator = function, generator
         self._records = allowed and generator.device.type == "cuda"
+        self._on_cpu = Graphed(function, allowed and generator.device.type == "cpu")
         self._calls: Counter = Counter()
         self._graphs: dict[Any, tuple[torch.cuda.CUDAGraph, list[Tensor], Any]] = {}
 
     def __call__(self, *inputs: Any, settings: TwinSettings) -> Any:
         # Some of PyTorch's ways to invert a batch of matrices wait for the GPU, which a graph cannot record.
         if not self._records or settings.radio.has_array:
-            return self._function(*inputs, settings)
+            return self._on_cpu(*inputs, settings)
         given = tensors_in(inputs)
         key = (settings, given[0].shape)
         self._calls[key] += 1

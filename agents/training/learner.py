@@ -10,7 +10,7 @@ from torch import Tensor
 
 from agents.policy import Policy
 from agents.settings import LearnerSettings
-from agents.training.graphs import Graphed
+from agents.training.graphs import LearnerGraphs
 from agents.training.replay import Replay
 from agents.training.stateful import Stateful
 from twin.control.action import Action
@@ -46,7 +46,7 @@ class Learner(Stateful, ABC):
         self.generator = torch.Generator(setup.device).manual_seed(setup.seed + 1)
         self.replay: Replay = Replay(setup.learner.replay_slots, self.generator, setup.scenarios)
         # A user's reward may branch on its values, which a graph would not repeat.
-        self._update = Graphed(self.update, self.generator, allowed=setup.reward is paper_reward)
+        self._update = LearnerGraphs(self.update, self.generator, allowed=setup.reward is paper_reward)
         self._diagnostics = torch.zeros(0)
 
     @abstractmethod
@@ -58,7 +58,7 @@ class Learner(Stateful, ABC):
 
     @abstractmethod
     def update(self, batch: Any, progress: Tensor, settings: TwinSettings) -> Tensor:
-        """One gradient update, as `Graphed` allows. `progress` runs from 0 to 1."""
+        """One gradient update, as `LearnerGraphs` allows. `progress` runs from 0 to 1."""
 
     def learn(self, progress: float) -> None:
         batch, settings = self.replay.sample(self.learner.batch_size)

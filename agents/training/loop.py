@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import torch
 
-from agents.policy import Policy, PolicyController
+from agents.policy import Policy
 from agents.training.learner import Learner
 from agents.training.reviews import Progress, Reviews
 from agents.training.stateful import State
@@ -58,7 +58,7 @@ class Training(Reviews):
         count = min(agent.learner.side_by_side, side_by_side(twin)) if learning else 1
         episodes = episode_range("training", self._seed, self.episodes, min(self.episodes + count, self.budget))
         self.episodes += len(episodes) * learning
-        senses, tally = PolicyController(twin.scene, agent.policy), Tally(twin.scene)
+        senses, tally = self.controller_in(twin), Tally(twin.scene)
         senses.reset(episodes)
         seen = senses.perceive(twin.reset(episodes))
         while seen is not None:

@@ -39,7 +39,7 @@ class Reviews(Stateful, ABC):
     """`validation_twins` are the scenarios of `twins` on other traffic."""
 
     EPISODES_PER_REVIEW = 5
-    unsaved: ClassVar[tuple[str, ...]] = ("_settings", "_twins", "_validation_twins")
+    unsaved: ClassVar[tuple[str, ...]] = ("_settings", "_twins", "_validation_twins", "_controllers")
 
     def __init__(
         self, settings: LearnerSettings, twins: Sequence[Twin], validation_twins: Sequence[Twin], seed: int
@@ -48,7 +48,7 @@ class Reviews(Stateful, ABC):
         self.budget = settings.episode_budget(twins[0].traffic.lockstep, twins[0].settings.episode.frames)
         self._recent_errors, self._recent_reviews = np.zeros(len(LIMITS)), 0
         self.episodes = self._validations = 0
-        self._best = -math.inf
+        self._best, self._controllers = -math.inf, dict[Twin, PolicyController]()
 
     @property
     def seed(self) -> int:
@@ -61,6 +61,12 @@ class Reviews(Stateful, ABC):
     @abstractmethod
     def run(self, record: Callable[[Progress], None]) -> None:
         """Each report speaks of `policy` as it then is."""
+
+    def controller_in(self, twin: Twin) -> PolicyController:
+        """Always the same one, which keeps its graphs."""
+        if twin not in self._controllers:
+            self._controllers[twin] = PolicyController(twin.scene, self.policy)
+        return self._controllers[twin]
 
     def review(
         self,
@@ -89,7 +95,7 @@ class Reviews(Stateful, ABC):
         """
         learner, twins = self._settings, self._validation_twins
         episodes = episode_range("validation", self._seed, 0, math.ceil(learner.validation_episodes / len(twins)))
-        results = [evaluate(twin, PolicyController(twin.scene, self.policy), episodes) for twin in twins]
+        results = [evaluate(twin, self.controller_in(twin), episodes) for twin in twins]
         errors = [relative_errors(result, twin.settings) for result, twin in zip(results, twins, strict=True)]
         worst = np.maximum(np.mean(errors, axis=0), self._recent_errors / self._recent_reviews)
         self._recent_errors, self._recent_reviews = np.zeros(len(LIMITS)), 0
