@@ -13,6 +13,7 @@ from torch import Tensor
 from bridge.episodes import Episode
 from bridge.traffic.cars import Cars
 from startwin_core.errors import InputError
+from startwin_core.graphs.graphed import Graphed
 from twin.control.action import Action, from_raw, raw_layout
 from twin.control.beam_action import beam_layout
 from twin.control.flat_state import flat_state
@@ -38,7 +39,8 @@ class Spaces:
     def __init__(self, scene: Scene, action: ActionKind, observation: Observer | None) -> None:
         require_choice("action", action, ("beams", "raw"))
         self._scene, self._raw = scene, action == "raw"
-        self._observe = isolated_observer(observation) if observation else _bounded_state
+        self._observe = isolated_observer(observation) if observation else Graphed(_bounded_state)
+        self._decode = Graphed(self._action_of)
         shape = self.array(Twin(scene, EmptyRoads()).reset([Episode("training", 0, 0)])).shape[1:]
         bound = np.inf if observation else BOUND
         self.observation = gymnasium.spaces.Box(-bound, bound, shape, np.float32)
@@ -57,7 +59,9 @@ class Spaces:
     def decode(self, outputs: NDArray, seen: Observation) -> Action:
         if outputs.shape != (len(seen.queue), *self.action.shape) or np.isnan(outputs).any():
             raise InputError(f"Each environment's action must be {self.action.shape[0]} numbers in [-1, 1].")
-        squashed = torch.from_numpy(outputs.clip(-1, 1)).to(self._scene.device)
+        return self._decode(torch.from_numpy(outputs.clip(-1, 1)).to(self._scene.device), seen)
+
+    def _action_of(self, squashed: Tensor, seen: Observation) -> Action:
         if self._raw:
             return from_raw(squashed, seen.state.active_users, self._scene.settings)
         return beam_action(seen, squashed, self._scene)

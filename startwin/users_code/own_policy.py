@@ -67,6 +67,8 @@ def require_same_spaces(kind: type[Learner], trained: Sequence[int], here: Seque
 class OwnPolicy(Policy):
     """It holds an instance that never learns, so it plays only what a run stores."""
 
+    is_pure = False
+
     def __init__(self, kind: type[Learner], scene: Scene, seed: int) -> None:
         super().__init__()
         self.spaces = spaces_of(kind, scene)
