@@ -11,9 +11,10 @@ from startwin.studies.outputs.files import write_outputs
 from startwin.studies.plan import plan, shortened
 from startwin.studies.schema import read_study, study_path
 from startwin.studies.store import STUDY_FILE, Manifest, Store
-from startwin.studies.workers import on_dask, on_processes, usable_cores
+from startwin.studies.workers import on_dask, on_processes
 from startwin.text.terminal import progress, tell
 from startwin_core.errors import InputError, StartwinError
+from startwin_core.helper import usable_cores
 from startwin_core.storage import DamagedError, claim, require_unused
 from startwin_core.trees import flatten
 from sumo_networks.site import load_site

@@ -17,10 +17,6 @@ Outcomes = Generator[tuple[Job, BaseException | None], None, None]
 CONNECT_TIMEOUT_S = 10
 
 
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def _start_worker() -> None:
     """Leave Ctrl-C to the parent, and never outlive it."""
 
