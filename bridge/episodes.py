@@ -22,6 +22,10 @@ class Episode:
     seed: int
     index: int
 
+    @property
+    def following(self) -> "Episode":
+        return Episode(self.split, self.seed, self.index + 1)
+
     def rng(self, purpose: Purpose) -> np.random.Generator:
         """A stream of its own for each purpose, so that no draw shifts another."""
         key = (SPLITS.index(self.split), _PURPOSES.index(purpose), self.index)

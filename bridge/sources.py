@@ -1,7 +1,7 @@
 """The traffic of a site, live or recorded."""
 
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from functools import cached_property
 from typing import Any
 
@@ -9,15 +9,19 @@ from bridge.episodes import Episode
 from bridge.live.generated import GeneratedDemand, car_count
 from bridge.live.scenario import ScenarioDemand
 from bridge.live.sumo import Sumo
-from bridge.live.traffic import CarReader, LiveTraffic
+from bridge.live.traffic import CarReader, LiveTraffic, TrafficAhead
 from bridge.settings import PLACES_ONLY, Details, EpisodeSettings, VehicleSettings
-from bridge.traffic.cars import Cars
+from bridge.traffic.cars import Cars, Traffic
 from bridge.traffic.floating_cars import fcd_run
 from bridge.traffic.own_run import scenario_windows
-from bridge.traffic.traces import RecordedTraffic, cached_trace
+from bridge.traffic.traces import RecordedTraffic, cached_trace, is_stored
 from bridge.traffic.windows import Windows
 from startwin_core.errors import InputError
+from startwin_core.helper import Helper, spare_cores
 from sumo_networks.site import Site
+
+TRACES_A_HELPER, MAX_HELPERS = 30, 7
+"""Fewer are recorded before a helper has started."""
 
 
 class TrafficSources(AbstractContextManager):
@@ -44,13 +48,16 @@ class TrafficSources(AbstractContextManager):
                 "Build the site from the .sumocfg, without --fcd."
             )
         self._site, self._vehicles, self._clock, self._details = site, vehicles, clock, details
-        self._sumo = sumo or Sumo()
+        self._sumo, self._is_given = sumo or Sumo(), sumo is not None
         self._recorder = Sumo() if self._sumo.has_window else self._sumo
         self._windows: Windows | None = None
         if site.info.demand == "fcd":
             self._windows = Windows(fcd_run(site, vehicles, clock, details.velocities), vehicles, clock.slots)
-        self.recorded = RecordedTraffic(
-            self._generated_trace if generated else lambda episode: self._holding(episode).trace(episode)
+        self._helpers = ExitStack()
+        self.recorded = (
+            RecordedTraffic(self._generated_trace, self._helped)
+            if generated
+            else RecordedTraffic(lambda episode: self._holding(episode).trace(episode))
         )
 
     def windows(self, episodes: Sequence[Episode] | None = None, advance: Callable[[], None] = lambda: None) -> Windows:
@@ -64,8 +71,48 @@ class TrafficSources(AbstractContextManager):
         return self._windows if self._windows and self._windows.hold([episode]) else self.windows()
 
     @cached_property
-    def live(self) -> LiveTraffic:
+    def live(self) -> Traffic:
+        """On a core of its own, if one is spare and no SUMO was given."""
+        if self._is_given or not spare_cores() or self._site.info.demand == "fcd":
+            return self.in_lockstep
+        helper = self._helpers.enter_context(closing(self._helper()))
+
+        def stream(episode: Episode) -> Iterator[Cars]:
+            if self._site.info.demand == "scenario":
+                self._holding(episode)  # The helper then finds it in the cache.
+            return helper.stream("play_on", episode)
+
+        return TrafficAhead(stream, self._clock.slots)
+
+    @cached_property
+    def in_lockstep(self) -> LiveTraffic:
         return self._driven_by(self._sumo)
+
+    def play_on(self, episode: Episode) -> Iterator[Cars]:
+        """The slots of this episode and the following ones, as far as is known where they lie."""
+        windows = self.windows([episode]) if self._site.info.demand == "scenario" else None
+        while not windows or windows.hold([episode]):
+            yield from self.in_lockstep.play([episode])
+            episode = episode.following
+
+    def record(self, episodes: Sequence[Episode]) -> Iterator[None]:
+        """Into the cache. It yields nothing, so no helper waits to be read."""
+        for episode in episodes:
+            self._generated_trace(episode)
+        yield from ()
+
+    @contextmanager
+    def _helped(self, episodes: Sequence[Episode]) -> Iterator[None]:
+        """Helpers record from the last episode backwards, until the reader meets them."""
+        missing = [each for each in reversed(episodes) if not is_stored(self._recipe_of(each))] if spare_cores() else []
+        count = min(len(missing) // TRACES_A_HELPER, spare_cores(), MAX_HELPERS)
+        with ExitStack() as helpers:
+            for turn, helper in enumerate([helpers.enter_context(closing(self._helper())) for _ in range(count)]):
+                helper.stream("record", missing[turn::count])
+            yield
+
+    def _helper(self) -> Helper:
+        return Helper(TrafficSources, self._site, self._vehicles, self._clock, None, self._details)
 
     @cached_property
     def _recording(self) -> LiveTraffic:
@@ -98,10 +145,14 @@ class TrafficSources(AbstractContextManager):
             "details": self._details,
         }
 
+    def _recipe_of(self, episode: Episode) -> dict[str, Any]:
+        return self._recipe | {"episode": vars(episode)}
+
     def _generated_trace(self, episode: Episode) -> Cars:
-        recipe = self._recipe | {"episode": vars(episode)}
+        recipe = self._recipe_of(episode)
         return cached_trace(recipe, lambda: Cars.stack([cars[0, 0] for cars in self._recording.play([episode])]))
 
     def __exit__(self, *_: object) -> None:
+        self._helpers.close()
         self._sumo.close()
         self._recorder.close()

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, islice
 from typing import Any, Protocol
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from bridge.episodes import Episode
 from bridge.live.sumo import Sumo
 from bridge.settings import PLACES_ONLY, Details
-from bridge.traffic.cars import Cars, car_number
+from bridge.traffic.cars import Cars, Traffic, car_number
 from sumo_networks.scenarios.fcd import ahead, roof_xy
 from sumo_networks.site import Site
 
@@ -89,12 +89,35 @@ class LiveTraffic:
                 yield self._reader.read(self.sumo.api)[None, None]
 
 
+class TrafficAhead:
+    """The same from a SUMO in another process, which steps while we compute. No action changes the traffic.
+
+    `stream` gives the slots of an episode, and of as many of the next ones as it can.
+    """
+
+    lockstep = True
+
+    def __init__(self, stream: Callable[[Episode], Iterator[Cars]], slots: int) -> None:
+        self._stream, self._slots = stream, slots
+        self._coming: Iterator[Cars] = iter(())
+        self._expected: Episode | None = None
+
+    def play(self, episodes: Sequence[Episode]) -> Iterator[Cars]:
+        (episode,), expected, self._expected = episodes, self._expected, None
+        if episode != expected or (first := next(self._coming, None)) is None:
+            first = next(coming := self._stream(episode))
+            self._coming = coming
+        for slot, cars in enumerate(chain([first], islice(self._coming, self._slots - 1)), start=1):
+            self._expected = episode.following if slot == self._slots else None
+            yield cars
+
+
 class ParallelLiveTraffic:
     """Several live simulations, one for each episode, stepped together."""
 
     lockstep = True
 
-    def __init__(self, simulations: Sequence[LiveTraffic]) -> None:
+    def __init__(self, simulations: Sequence[Traffic]) -> None:
         self._simulations = simulations
 
     def play(self, episodes: Sequence[Episode]) -> Iterator[Cars]:

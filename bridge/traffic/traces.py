@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,10 @@ def _place_of(recipe: dict[str, Any]) -> tuple[Path, str]:
         {"format": FORMAT, "code": code_digest(__name__), "sumo": SUMO_RELEASE, **recipe}, sort_keys=True
     )
     return cache_folder() / f"traces/{hashlib.sha256(content.encode()).hexdigest()[:32]}.safetensors", content
+
+
+def is_stored(recipe: dict[str, Any]) -> bool:
+    return _place_of(recipe)[0].exists()
 
 
 def stored_trace(recipe: dict[str, Any]) -> Cars | None:
@@ -51,11 +55,18 @@ class RecordedTraffic:
 
     lockstep = False
 
-    def __init__(self, trace_of: Callable[[Episode], Cars]) -> None:
-        self.trace_of = trace_of
+    def __init__(
+        self,
+        trace_of: Callable[[Episode], Cars],
+        helped: Callable[[Sequence[Episode]], AbstractContextManager] = nullcontext,
+    ) -> None:
+        """Within `helped`, others may record some of the episodes that are about to be read."""
+        self.trace_of, self._helped = trace_of, helped
 
     def play(self, episodes: Sequence[Episode]) -> Iterator[Cars]:
-        yield Cars.stack([self.trace_of(episode) for episode in episodes])
+        with self._helped(episodes):
+            traces = list(map(self.trace_of, episodes))
+        yield Cars.stack(traces)
 
     def pooled(self, episodes: Sequence[Episode], on_trace: Callable[[], None] = lambda: None) -> "RecordedTraffic":
         """Hold these episodes' traffic in memory, and cycle through it by episode index.
@@ -63,7 +74,8 @@ class RecordedTraffic:
         Later episodes reuse the traffic but still draw their own seats, fading and arrivals.
         """
         pool = []
-        for episode in episodes:
-            pool.append(self.trace_of(episode))
-            on_trace()
+        with self._helped(episodes):
+            for episode in episodes:
+                pool.append(self.trace_of(episode))
+                on_trace()
         return RecordedTraffic(lambda episode: pool[episode.index % len(pool)])

@@ -47,7 +47,7 @@ def evaluate(
     from startwin.text.terminal import tell
 
     with ExitStack() as stack:
-        world = stack.enter_context(open_world(config, device, Sumo(backend.value)))
+        world = stack.enter_context(open_world(config, device, Sumo("traci") if backend == "traci" else None))
         windows = world.prepare(episode_range("test", config.seed, 0, episodes), quiet=False)
         if windows and (count := len(windows.starts("test"))) < episodes:
             tell(

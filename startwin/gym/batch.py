@@ -35,7 +35,7 @@ class EpisodeBatch:
     def episodes_for(self, seeds: Sequence[int | None], rng: np.random.Generator) -> list[Episode]:
         """Episode 0 of each seed or, without one, that environment's next episode."""
         if self._episodes:
-            following = [replace(episode, index=episode.index + 1) for episode in self._episodes]
+            following = [episode.following for episode in self._episodes]
         else:
             drawn = rng.integers(2**31, size=self.count) if None in seeds else seeds
             following = [Episode(self._split, int(seed or 0), 0) for seed in drawn]

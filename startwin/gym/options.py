@@ -67,11 +67,13 @@ def open_batch(
 
 
 def _live(world: World, count: int, resources: ExitStack) -> Traffic:
+    if count == 1:
+        return world.sources.live
     site, settings = world.scene.site, world.scene.settings
     more = [
         TrafficSources(site, settings.vehicles, settings.episode, None, settings.car_details) for _ in range(count - 1)
     ]
-    return ParallelLiveTraffic([world.sources.live, *(resources.enter_context(sources).live for sources in more)])
+    return ParallelLiveTraffic([each.in_lockstep for each in (world.sources, *map(resources.enter_context, more))])
 
 
 def _recorded(world: World, count: int, split: Split) -> Traffic:
