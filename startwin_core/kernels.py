@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from typing import Any
 
 import numba
+import numpy as np
 
 from startwin_core.kernel_cache import with_cache
 
@@ -51,3 +52,17 @@ def place(values: tuple[Any, ...], device: Any) -> tuple[Any, ...]:
     from startwin_core.gpu_kernels import upload
 
     return tuple(upload(value, device) for value in values)
+
+
+@compiled
+def shares(rows: int, width: int, workers: int) -> int:
+    """A CPU takes whole rows, which it vectorises, and a GPU's threads take neighbouring values."""
+    return rows if workers == 1 else rows * width
+
+
+@compiled
+def row_share(share: int, width: int, workers: int) -> tuple[int, Any, Any]:
+    """One of those `shares`: its row, and its range of columns. Unsigned indices need no check."""
+    if workers == 1:
+        return share, np.uint64(0), np.uint64(width)
+    return share // width, np.uint64(share % width), np.uint64(share % width + 1)

@@ -6,6 +6,7 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
+from agents.networks.pooling import PARTS, AddContext, Pool
 from startwin_core.tensors import tensor_record
 
 VALUE_SCALE = 10.0
@@ -50,13 +51,11 @@ class Exchange(nn.Module):
     def __init__(self, copies: int, width: int, generator: torch.Generator) -> None:
         super().__init__()
         self.own = Linear(copies, width, width, generator)
-        self.context = Linear(copies, 4 * width, width, generator, gain=0.5)
+        self.context = Linear(copies, PARTS * width, width, generator, gain=0.5)
 
     def forward(self, hidden: Tensor, groups: Groups) -> Tensor:
-        reflect, transmit, eavesdroppers = (groups.means @ hidden).unbind(dim=-2)
-        top = (hidden * groups.users).max(dim=-2).values
-        context = torch.cat([reflect, transmit, eavesdroppers, top, transmit, reflect, eavesdroppers, top], dim=-1)
-        return hidden + (self.own(hidden) + groups.sides @ self.context(context.unflatten(-1, (2, -1)))).relu()
+        of_sides = self.context(Pool.apply(hidden, groups.means, groups.users).flatten(-2))
+        return AddContext.apply(hidden, self.own(hidden), of_sides, groups.sides)
 
 
 class CarNetwork(nn.Module):
