@@ -79,6 +79,11 @@ def filled(like: Tensor, value: Tensor | float) -> Tensor:
     return torch.empty_like(like).fill_(value)
 
 
+def outermost(values: Tensor, axis: int) -> Tensor:
+    """The same, with this axis first in memory. PyTorch's loops are slow across a short axis that others broadcast."""
+    return values.movedim(axis, 0).contiguous().movedim(0, axis)
+
+
 def length(vectors: Tensor) -> Tensor:
     return torch.linalg.vector_norm(vectors, dim=-1)
 

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from agents.optimiser.backlog import FutureDelay
 from agents.training.multipliers import limited_leaks, unit_prices
-from startwin_core.tensors import constant, tensor_record
+from startwin_core.tensors import constant, outermost, tensor_record
 from twin.radio.rates import Received, Reception
 from twin.radio.slot import Service, share_out
 from twin.radio.state import SlotState
@@ -112,6 +112,7 @@ class Objective:
     @torch.no_grad()
     def _best_levels(self, reception: Reception, levels: Tensor, candidates: tuple) -> tuple[Tensor, Tensor]:
         """Each user's level, [1, ..., users], and the user who gets the rest instead, [..., 1]."""
+        reception = replace(reception, snrs=outermost(reception.snrs, -2))
         active, values = self.state.active_users, self.user_values(reception, levels, apart=True)
         prices = constant(candidates, levels.device).view(-1, *[1] * levels.dim())
         picks = values.addcmul(prices, levels, value=-1).max(dim=1).indices
@@ -147,7 +148,9 @@ class Objective:
             values = values - leak_price * leaked
         if by_age is None or self.later_chances is None:
             return values
-        later_packets = (backlog_by_age(by_age, service.backlog) * self.later_chances).sum(dim=-1)
+        later_packets = (
+            backlog_by_age(outermost(by_age, -1), service.backlog) * outermost(self.later_chances, -1)
+        ).sum(dim=-1)
         return values.add(later_packets, alpha=self.goal.packet_price)
 
 

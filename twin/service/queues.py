@@ -34,7 +34,7 @@ def leaked_packets(
 
 def backlog_by_age(queue_by_age: Tensor, backlog: Tensor) -> Tensor:
     """What is left is the youngest. Shapes: [..., users, ages] and [..., users] -> the former."""
-    younger = queue_by_age.cumsum(dim=-1) - queue_by_age
+    younger = -queue_by_age + queue_by_age.cumsum(dim=-1)  # In this order, it is laid out as the queue.
     return (backlog.unsqueeze(-1) - younger).relu().minimum(queue_by_age)
 
 
