@@ -17,6 +17,8 @@ WARM_UP_CALLS = 20
 """Recording costs about as much as these. They also make any optimiser's moments, and the cached constants."""
 MAX_KINDS, MAX_BYTES, MAX_INPUT_BYTES = 8, 2**26, 2**23
 """Of inputs that one function has graphs for, and of a graph's memory and its inputs. Large tensors gain nothing."""
+BYTES_A_CALL = 2**14
+"""Of inputs and outputs, whose copying takes as long as a graph saves on one operation."""
 
 Inputs = ParamSpec("Inputs")
 Answer = TypeVar("Answer")
@@ -123,13 +125,15 @@ class _Graph:
         }
         blocks = {view.block for view in views.values()}
         calls = without_constants(needed(recording.calls, blocks))
-        self.is_worthwhile = allocate(calls, blocks) <= MAX_BYTES and len(calls) > len(outputs) / 2
+        taken = allocate(calls, blocks)
         self._calls, self._nesting = bound(calls), nesting
 
         given = {recording.view_of(held[at]).block for at in passed.values()}
         assert not any(given & call.writes for call in calls), "A graph's function must not change its inputs."
         read = blocks.union(*(call.reads for call in calls))
         used = [at for at in passed.values() if recording.view_of(held[at]).block in read]
+        copied = sum(block.size for block in (given & read) | blocks)
+        self.is_worthwhile = taken <= MAX_BYTES and len(calls) > len(outputs) / 2 + copied / BYTES_A_CALL
         self._inputs = [(at, _filler(held[at])) for at in used]
         self._passed = [(at, passed[id(each)]) for at, each in enumerate(outputs) if id(each) in passed]
         self._constants = [None if isinstance(each, Tensor) else each for each in outputs]
