@@ -15,11 +15,6 @@ from startwin_core.kernels import Kernel, compiled, row_share, shares
 OWN_SIDE, OTHER_SIDE, EAVESDROPPERS, TOP = range(PARTS := 4)
 
 
-def _filled(kernel: Kernel, shape: tuple[int, ...], *inputs: Tensor) -> Tensor:
-    kernel(out := inputs[0].new_empty(shape), *(each.detach().contiguous() for each in inputs))
-    return out
-
-
 class Pool(Function):
     """For each side: the mean over its users, over the other side's and over the eavesdroppers, and the users' maximum.
 
@@ -28,13 +23,13 @@ class Pool(Function):
 
     @staticmethod
     def forward(context: Any, hidden: Tensor, means: Tensor, users: Tensor) -> Tensor:
-        pooled = _filled(_pool, (*hidden.shape[:2], 2, PARTS, hidden.shape[-1]), hidden, means, users)
+        pooled = _pool.filled((*hidden.shape[:2], 2, PARTS, hidden.shape[-1]), hidden, means, users)
         context.save_for_backward(hidden, pooled, means, users)
         return pooled
 
     @staticmethod
     def backward(context: Any, slope: Tensor) -> tuple[Tensor, None, None]:
-        return _filled(_unpool, context.saved_tensors[0].shape, slope, *context.saved_tensors), None, None
+        return _unpool.filled(context.saved_tensors[0].shape, slope, *context.saved_tensors), None, None
 
 
 class AddContext(Function):
@@ -43,13 +38,13 @@ class AddContext(Function):
     @staticmethod
     def forward(context: Any, hidden: Tensor, own: Tensor, of_sides: Tensor, sides: Tensor) -> Tensor:
         context.save_for_backward(own, of_sides, sides)
-        return _filled(_add_context, hidden.shape, hidden, own, of_sides, sides)
+        return _add_context.filled(hidden.shape, hidden, own, of_sides, sides)
 
     @staticmethod
     def backward(context: Any, slope: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
         own, of_sides, sides = context.saved_tensors
-        passed = _filled(_pass_slope, own.shape, slope, own, of_sides, sides)
-        return slope, passed, _filled(_sum_by_side, of_sides.shape, passed, sides), None
+        passed = _pass_slope.filled(own.shape, slope, own, of_sides, sides)
+        return slope, passed, _sum_by_side.filled(of_sides.shape, passed, sides), None
 
 
 @Kernel
