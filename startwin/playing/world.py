@@ -1,7 +1,9 @@
 """From settings to a twin that is ready to step."""
 
+import ctypes
 import math
 import os
+import platform
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
@@ -31,6 +33,8 @@ if TYPE_CHECKING:
 
 PATHS_WORTH_THREADS, MAX_THREADS = 4096, 8
 VALIDATIONS_PER_TRACE = 3
+KEEP_FREED_MEMORY = {-1: 2**28, -3: 2**25}
+"""glibc's M_TRIM_THRESHOLD and M_MMAP_THRESHOLD. By default, each large tensor pays for fresh pages."""
 
 
 @dataclass(frozen=True)
@@ -107,6 +111,9 @@ def usable_device(name: str) -> torch.device:
 def tune_process(config: "Config", large_batches: bool = False) -> None:
     """For a process of our own. Threads only slow small tensors down, and denormals slow everything."""
     torch.set_flush_denormal(True)
+    if platform.libc_ver()[0] == "glibc":
+        for option, value in KEEP_FREED_MEMORY.items():
+            ctypes.CDLL(None).mallopt(option, value)
     large = large_batches or config.vehicles.seats * config.surface.elements >= PATHS_WORTH_THREADS
     if "OMP_NUM_THREADS" not in os.environ:
         torch.set_num_threads(min(torch.get_num_threads(), MAX_THREADS) if large else 1)
