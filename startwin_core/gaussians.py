@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from startwin_core.kernels import LANES, Kernel, compiled, place
+from startwin_core.kernels import Kernel, compiled, place
 
+LANES = 32
+"""GPU threads that write neighbouring values."""
 
 
 @compiled
@@ -50,7 +52,7 @@ def _gaussian(bits: np.uint64, quantiles: NDArray) -> np.float32:
 
 @Kernel
 def _fill(worker: int, workers: int, out: NDArray, keys: NDArray, first_slot: int, quantiles: NDArray) -> None:
-    lanes = 1 if workers < LANES else LANES
+    lanes = min(workers, LANES)
     for row in range(worker // lanes, out.shape[0] * len(keys), workers // lanes):
         slot, key = row // len(keys), row % len(keys)
         start = scramble(np.uint64(keys[key]) + np.uint64(first_slot + slot))

@@ -5,16 +5,19 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from bridge.episodes import Episode
 from startwin_core.graphs.graphed import Graphed
-from startwin_core.tensors import squared_magnitude
+from startwin_core.kernels import Kernel, row_share, shares
 from twin.control.action import Action
 from twin.control.controller import Controller
 from twin.control.observation import Observation
 from twin.radio.state import SlotState
 from twin.scene import Scene
+
+FAINTEST = np.float32(1e-37)
 
 
 class NoSurface(Controller):
@@ -61,8 +64,26 @@ def equal_beams(state: SlotState) -> Tensor:
 
     A side without users gets 0. Returns [episodes, sides, elements].
     """
-    users = state.queue.shape[-1]
-    reflect, paths = state.reflect_side[:, :users], state.cascaded[:, :users]
-    turns = torch.stack([reflect, ~reflect], dim=-2) * state.direct[:, None, :users].sgn()  # 0 for an empty seat.
-    beams = torch.bmm(turns.conj_physical(), paths * squared_magnitude(paths).clamp(min=1e-37).rsqrt())
-    return torch.atan2(-beams.imag, beams.real + 0.0)  # Adding 0 turns -0, whose angle is pi, into 0.
+    (episodes, users), elements = state.queue.shape, state.cascaded.shape[-1]
+    turns = state.direct[:, :users].sgn()  # 0 for an empty seat.
+    beams = turns.real.new_zeros(2, episodes, 2, elements)
+    _add_beams(beams, turns.contiguous(), state.reflect_side.contiguous(), state.cascaded.contiguous())
+    return torch.atan2(beams[1], beams[0])
+
+
+@Kernel
+def _add_beams(worker: int, workers: int, out: NDArray, turns: NDArray, reflect_side: NDArray, paths: NDArray) -> None:
+    """`out` holds the real parts, then the imaginary ones."""
+    episodes, elements = len(paths), paths.shape[-1]
+    for share in range(worker, shares(episodes, elements, workers), workers):
+        episode, _, first, stop = row_share(share, 1, elements, workers)
+        for user in range(turns.shape[1]):
+            turn, side = turns[episode, user], 1 - reflect_side[episode, user]
+            for at in range(first, stop):
+                path = paths[episode, user, at]
+                beam, size = (
+                    turn * path.conjugate(),
+                    math.sqrt(path.real * path.real + path.imag * path.imag + FAINTEST),
+                )
+                out[0, episode, side, at] += beam.real / size
+                out[1, episode, side, at] += beam.imag / size

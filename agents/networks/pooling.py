@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.autograd import Function
 
-from startwin_core.kernels import Kernel, compiled, row_share, shares
+from startwin_core.kernels import Kernel, row_share, shares
 
 OWN_SIDE, OTHER_SIDE, EAVESDROPPERS, TOP = range(PARTS := 4)
 
@@ -51,7 +51,7 @@ class AddContext(Function):
 def _pool(worker: int, workers: int, out: NDArray, hidden: NDArray, means: NDArray, users: NDArray) -> None:
     copies, batch, cars, width = hidden.shape
     for share in range(worker, shares(copies * batch, width, workers), workers):
-        copy, row, first, stop = _place(share, batch, width, workers)
+        copy, row, first, stop = row_share(share, batch, width, workers)
         for at in range(first, stop):
             for part in range(PARTS):
                 out[copy, row, 0, part, at] = 0
@@ -84,7 +84,7 @@ def _unpool(
     """Users that tie for the maximum each get its slope. That happens only at 0, where no slope gets further."""
     copies, batch, cars, width = hidden.shape
     for share in range(worker, shares(copies * batch, width, workers), workers):
-        copy, row, first, stop = _place(share, batch, width, workers)
+        copy, row, first, stop = row_share(share, batch, width, workers)
         for car in range(cars):
             reflecting, transmitting, listening = means[row, 0, car], means[row, 1, car], means[row, 2, car]
             is_user, part, weight = users[row, car, 0], EAVESDROPPERS, reflecting + transmitting + listening
@@ -102,7 +102,7 @@ def _add_context(
 ) -> None:
     copies, batch, cars, width = own.shape
     for share in range(worker, shares(copies * batch, width, workers), workers):
-        copy, row, first, stop = _place(share, batch, width, workers)
+        copy, row, first, stop = row_share(share, batch, width, workers)
         for car in range(cars):
             side = int(sides[row, car, 1])
             for at in range(first, stop):
@@ -116,7 +116,7 @@ def _pass_slope(
 ) -> None:
     copies, batch, cars, width = own.shape
     for share in range(worker, shares(copies * batch, width, workers), workers):
-        copy, row, first, stop = _place(share, batch, width, workers)
+        copy, row, first, stop = row_share(share, batch, width, workers)
         for car in range(cars):
             side = int(sides[row, car, 1])
             for at in range(first, stop):
@@ -128,16 +128,10 @@ def _pass_slope(
 def _sum_by_side(worker: int, workers: int, out: NDArray, values: NDArray, sides: NDArray) -> None:
     copies, batch, cars, width = values.shape
     for share in range(worker, shares(copies * batch, width, workers), workers):
-        copy, row, first, stop = _place(share, batch, width, workers)
+        copy, row, first, stop = row_share(share, batch, width, workers)
         for at in range(first, stop):
             out[copy, row, 0, at] = out[copy, row, 1, at] = 0
         for car in range(cars):
             side = int(sides[row, car, 1])
             for at in range(first, stop):
                 out[copy, row, side, at] += values[copy, row, car, at]
-
-
-@compiled
-def _place(share: int, batch: int, width: int, workers: int) -> tuple[Any, ...]:
-    row, first, stop = row_share(share, width, workers)
-    return row // batch, row % batch, first, stop

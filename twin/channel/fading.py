@@ -4,8 +4,10 @@ import math
 from functools import cache
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
+from startwin_core.kernels import Kernel, row_share, shares
 from startwin_core.tensors import constant, leading, map_tensors, phasor, tensor_record
 from twin.channel.propagation import Propagation, Rays
 from twin.settings import TwinSettings
@@ -38,7 +40,7 @@ class Scatter:
 
     @property
     def links(self) -> Links:
-        first = _as_links(self.direct, self.hops)
+        first = Links(self.direct, self.hops[:, 0], self.hops[:, 1:])
         if self.more_direct is None or self.more_feeder is None:
             return first
         direct, feeder = (
@@ -92,24 +94,50 @@ def _phase_slopes(elements: int, yaw_deg: float, device: torch.device) -> tuple[
     return math.pi * torch.tensor(offsets, device=device).T, [elements // rows, rows]
 
 
-def steering(direction: Tensor, amplitude: Tensor, settings: TwinSettings) -> Tensor:
-    """amplitude exp(j pi u . (0, i, j)) in the frame of the vertical half-wavelength panel, j fastest.
+def _hops(
+    direction: Tensor, steady: Tensor, diffuse: Tensor, scatter: Tensor | None, settings: TwinSettings
+) -> tuple[Tensor, Tensor]:
+    """steady exp(j pi u . (0, i, j)) + diffuse scatter, in the frame of the vertical half-wavelength panel, j fastest.
 
-    Shapes: [..., 3] and [..., 1] -> [..., elements].
+    Shapes: [episodes, 1 + cars] with a last axis of 3, of 1, none, and of elements -> the feeder, and the air links.
     """
     slopes, counts = _phase_slopes(settings.surface.elements, settings.surface.yaw_deg, direction.device)
-    columns, rows = phasor(direction @ slopes).split_with_sizes(counts, dim=-1)
-    return ((amplitude * columns).unsqueeze(-1) * rows.unsqueeze(-2)).flatten(-2)
+    (columns, rows), (episodes, links) = phasor(direction @ slopes).split_with_sizes(counts, dim=-1), diffuse.shape
+    drawn = columns.new_empty(0, links, *counts) if scatter is None else scatter.unflatten(-1, counts)
+    parts = [each.contiguous() for each in (steady * columns, rows, diffuse, drawn)]
+    _steer(feeder := columns.new_empty(episodes, 1, *counts), 0, *parts)
+    _steer(air := columns.new_empty(episodes, links - 1, *counts), 1, *parts)
+    return feeder.flatten(1), air.flatten(2)
+
+
+@Kernel
+def _steer(
+    worker: int,
+    workers: int,
+    out: NDArray,
+    first_link: int,
+    columns: NDArray,
+    rows: NDArray,
+    diffuse: NDArray,
+    scatter: NDArray,
+) -> None:
+    episodes, links, width, height = out.shape
+    for share in range(worker, shares(episodes * links, height, workers), workers):
+        episode, own, first, stop = row_share(share, links, height, workers)
+        link = first_link + own
+        for column in range(width):
+            turn, deviation = columns[episode, link, column], diffuse[episode, link]
+            for row in range(first, stop):
+                value = turn * rows[episode, link, row]
+                if len(scatter):
+                    value += deviation * scatter[episode, link, column, row]
+                out[episode, own, column, row] = value
 
 
 def rician_amplitudes(gain: Tensor, factor: Tensor | float) -> tuple[Tensor, Tensor]:
     """The steady and the diffuse amplitude of a link whose mean power is `gain` (eq. 9)."""
     diffuse = gain / (1 + factor)
     return (diffuse * factor).sqrt(), diffuse.sqrt()
-
-
-def _as_links(direct: Tensor, hops: Tensor) -> Links:
-    return Links(direct, hops[:, 0], hops[:, 1:])
 
 
 def draw_channels(paths: Paths, gain: Tensor, scatter: Scatter | None, settings: TwinSettings) -> Links:
@@ -126,14 +154,14 @@ def draw_channels(paths: Paths, gain: Tensor, scatter: Scatter | None, settings:
     if paths.tilted is not None:  # The panel turns about its centre, where the phase stays.
         turn = (rays.direction - paths.tilted)[:, cars:] * signs
         amplitude = amplitude * phasor(turn @ _centre(settings, gain.device))
-    hops = steering(paths.at_panel[:, cars:] * signs, amplitude, settings)
+    drawn = None if scatter is None or settings.radio.has_array else scatter.hops
+    channels = Links(direct, *_hops(paths.at_panel[:, cars:] * signs, amplitude, diffuse[:, cars:], drawn, settings))
     if settings.radio.has_array:
-        channels = _from_each_antenna(_as_links(direct, hops), paths, settings)
+        channels = _from_each_antenna(channels, paths, settings)
         return channels if scatter is None else _plus(channels, paths.by_kind(diffuse), scatter)
     if scatter is not None:
         direct.addcmul_(diffuse[:, :cars], scatter.direct)
-        torch.view_as_real(hops).addcmul_(diffuse[:, cars:, None, None], torch.view_as_real(scatter.hops))
-    return _as_links(direct, hops)
+    return channels
 
 
 def _centre(settings: TwinSettings, device: torch.device) -> Tensor:

@@ -1,15 +1,26 @@
 """Equivalent channels, and who hears which side of the surface (eqs. 24 and 27)."""
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
+from startwin_core.kernels import Kernel, row_share, shares
 from twin.channel.fading import Links
 from twin.settings.radio import RadioSettings
 
 
 def cascade(channels: Links) -> Tensor:
-    """conj(g_m) h_br,m: the path through each element to each car, [..., cars, elements]."""
-    return channels.air.conj_physical().mul_(channels.feeder.unsqueeze(-2))
+    """conj(g_m) h_br,m: the path through each element to each car, [episodes, cars, elements]."""
+    return _cascade.filled(channels.air.shape, channels.air, channels.feeder)
+
+
+@Kernel
+def _cascade(worker: int, workers: int, out: NDArray, air: NDArray, feeder: NDArray) -> None:
+    episodes, cars, elements = out.shape
+    for share in range(worker, shares(episodes * cars, elements, workers), workers):
+        episode, car, first, stop = row_share(share, cars, elements, workers)
+        for at in range(first, stop):
+            out[episode, car, at] = air[episode, car, at].conjugate() * feeder[episode, at]
 
 
 def combine(rows: Tensor, matrices: Tensor) -> Tensor:
