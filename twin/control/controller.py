@@ -17,6 +17,8 @@ from twin.service.metrics import Metrics, Tally, join
 CPU_BATCH_PATHS = 2**19
 """Paths through the surface (episodes x cars x elements) that are stepped side by side at most."""
 GPU_BYTES_A_PATH = 1024
+FEW_EPISODES = 64
+"""Up to this many may have four times those paths, since fewer spend most of their time on small operations."""
 
 
 class Controller(ABC):
@@ -79,7 +81,8 @@ def side_by_side(twin: Twin) -> int:
     )
     each = max(each, cars * cars) if settings.needs_matrix else each
     each *= 2 if settings.channel.doppler else 1
-    return 1 if twin.traffic.lockstep else max(1, paths // each)
+    least = min(FEW_EPISODES, 4 * paths // each) if device.type == "cpu" else 1
+    return 1 if twin.traffic.lockstep else max(1, least, paths // each)
 
 
 def evaluate(
