@@ -1,6 +1,5 @@
 """CUDA graphs. An update is a thousand tiny kernels, which a GPU runs faster than Python can launch them."""
 
-import warnings
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
@@ -13,7 +12,6 @@ from startwin_core.tensors import map_tensors, tensors_in
 from twin.settings import TwinSettings
 
 WARM_UP_CALLS = 3
-warnings.filterwarnings("ignore", "This instance was constructed with capturable=True")
 
 
 class LearnerGraphs:

@@ -7,7 +7,7 @@ from typing import TypeVar
 import torch
 from torch import Tensor, nn
 
-from agents.training.stateful import State, Stateful, under
+from agents.training.stateful import State, Stateful
 
 MAX_GRADIENT_NORM = 1.0
 INITIAL_TEMPERATURE, TEMPERATURE_RATE = 0.1, 5e-3
@@ -18,27 +18,44 @@ class Optimiser(Stateful):
     """Adam on one network, with a short warm-up, a cosine decay and clipped gradients, unless `plain`."""
 
     def __init__(self, module: nn.Module, learning_rate: float, plain: bool = False, memory: float = 0.99) -> None:
-        self._weights, self._peak, self._plain = list(module.parameters()), learning_rate, plain
-        rate = self._weights[0].new_tensor(learning_rate)
-        self._adam = torch.optim.Adam(self._weights, rate, betas=(0.9, memory), fused=True, capturable=rate.is_cuda)
+        self._weights, self._peak, self._plain, self._memory = list(module.parameters()), learning_rate, plain, memory
+        self._moments = {name: list(map(torch.zeros_like, self._weights)) for name in ("exp_avg", "exp_avg_sq")}
+        self._steps = self._weights[0].new_zeros(())
 
     def step(self, loss: Tensor, progress: Tensor) -> None:
+        """`torch.optim` would count steps and take norms weight by weight, and import a compiler."""
         gradients = torch.autograd.grad(loss, self._weights, materialize_grads=True)
-        for weight, gradient in zip(self._weights, gradients, strict=True):
-            weight.grad = gradient.contiguous()
+        whole, rate = torch.cat([each.flatten() for each in gradients]), torch.full_like(progress, self._peak)
         if not self._plain:
-            nn.utils.clip_grad_norm_(self._weights, MAX_GRADIENT_NORM, foreach=True)
-            schedule = (0.05 + 50 * progress).clamp(max=1) * (0.51 + 0.49 * (math.pi * progress).cos())
-            self._adam.param_groups[0]["lr"] = self._peak * schedule
-        self._adam.step()
+            whole *= (MAX_GRADIENT_NORM / (whole.norm() + 1e-6)).clamp(max=1)
+            rate = rate * (0.05 + 50 * progress).clamp(max=1) * (0.51 + 0.49 * (math.pi * progress).cos())
+        parts = whole.split([each.numel() for each in gradients])
+        self._steps += 1
+        with torch.no_grad():
+            torch._fused_adam_(
+                list(self._weights),
+                [part.view_as(each) for part, each in zip(parts, gradients, strict=True)],
+                self._moments["exp_avg"],
+                self._moments["exp_avg_sq"],
+                [],
+                [self._steps] * len(parts),
+                lr=rate,
+                beta1=0.9,
+                beta2=self._memory,
+                weight_decay=0.0,
+                eps=1e-8,
+                amsgrad=False,
+                maximize=False,
+            )
 
     def state_dict(self) -> State:
-        moments = self._adam.state_dict()["state"]
-        return {f"_adam.{index}.{name}": value for index, each in moments.items() for name, value in each.items()}
+        parts = self._moments | {"step": [self._steps.clone() for _ in self._weights]}
+        return {f"_adam.{index}.{name}": value for name, each in parts.items() for index, value in enumerate(each)}
 
     def load_state_dict(self, state: State) -> None:
-        moments = {index: each for index in range(len(self._weights)) if (each := under(f"_adam.{index}", state))}
-        self._adam.load_state_dict(self._adam.state_dict() | {"state": moments})
+        """A state from before the first step may be empty."""
+        for name, own in (self.state_dict() | {"_adam.0.step": self._steps}).items() if state else ():
+            own.copy_(state[name])
 
 
 class Temperatures(Stateful):
