@@ -6,6 +6,7 @@ from tempfile import TemporaryDirectory
 
 import commands
 import learning
+import radio
 import scaling
 import stepping
 import torch
@@ -19,6 +20,7 @@ if __name__ == "__main__":
         groups = {
             "slots": stepping.slots,
             "rays": lambda: stepping.rays(site),
+            "radio": lambda: [*radio.zero_forcing(), *radio.best_phases()],
             "paper": lambda: learning.papers_training(scratch),
             "target": learning.time_to_target,
             "scaling": lambda: [*scaling.evaluation(scratch), *scaling.buildings(site)],

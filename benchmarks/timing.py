@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,6 +23,12 @@ class Row(NamedTuple):
     peer: str
     result: str
     target: str = ""
+
+
+def seconds_of(call: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    call()
+    return time.perf_counter() - started
 
 
 def measure(*command: str | Path, cwd: Path, variables: dict[str, str] | None = None) -> tuple[float, float]:
