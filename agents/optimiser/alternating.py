@@ -18,8 +18,9 @@ from agents.optimiser.smoothing import smooth_indicator
 from startwin_core.tensors import leading, map_tensors, squared_magnitude
 from twin.control.action import Action
 from twin.control.observation import Observation
+from twin.radio.inverse import regularised_inverse
 from twin.radio.matrix import Rows
-from twin.radio.precoder import Streams, default_loads, regularised_inverse
+from twin.radio.precoder import Streams, default_loads
 from twin.radio.rates import ReceivedPowers
 from twin.radio.state import SlotState
 

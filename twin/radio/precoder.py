@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from startwin_core.tensors import squared_magnitude, tensor_record
+from twin.radio.inverse import regularised_inverse
 from twin.settings import TwinSettings
 
 EAVESDROPPER_LOAD = 30.0
@@ -61,17 +62,6 @@ class Precoder:
 def unit_columns(matrix: Tensor) -> Tensor:
     powers = squared_magnitude(matrix).sum(dim=-2, keepdim=True)
     return matrix * ((powers > FAINTEST) * powers.where(powers > FAINTEST, 1).rsqrt())
-
-
-def regularised_inverse(rows: Tensor, loads: Tensor) -> Tensor:
-    """(I + H^H diag(q) H)^-1 H^H. Loads of 0 give matched filters, and large ones zero-forcing.
-
-    It is solved among the rows, so its cost is linear in the antennas, and in double precision, since a near car is
-    heard 80 dB above a far one. Shapes: [..., rows, antennas] and [..., rows] -> [..., antennas, rows].
-    """
-    precise = rows.to(torch.complex128)
-    system = (precise @ precise.mH) * loads.unsqueeze(-2) + torch.eye(rows.shape[-2], device=rows.device)
-    return (torch.linalg.inv_ex(system).inverse @ precise).to(rows.dtype).mH
 
 
 def away_from(rows: Tensor, loads: Tensor | float, targets: Tensor) -> Tensor:
