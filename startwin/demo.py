@@ -1,4 +1,4 @@
-"""The whole twin in a few minutes, with no download."""
+"""The whole twin in a minute or two, with no download."""
 
 from itertools import count
 from pathlib import Path
@@ -17,11 +17,11 @@ from startwin.text.tables import print_comparison
 from startwin.text.terminal import tell
 
 BRIEF_TRAINING = {
-    "episodes": 800,
-    "updates": 1500,
-    "side_by_side": 16,
-    "traffic_episodes": 96,
-    "validation_episodes": 144,
+    "episodes": 480,
+    "updates": 750,
+    "traffic_episodes": 64,
+    "validation_episodes": 96,
+    "validations": 5,
 }
 EPISODES = 48
 PACE_S = 0.6
