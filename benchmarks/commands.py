@@ -1,20 +1,17 @@
 """Whole commands: a second calibration, a long scenario, and a large surface beside the first release."""
 
-import subprocess
-import sys
-import tarfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from timing import STARTWIN, Row, measure
+from timing import ROOT, STARTWIN, Row, first_release, measure
 
 from sumo_networks.programs import program, run_program
 
-ROOT, RELEASE = Path(__file__).parents[1], "a410ab5"
+JUNCTIONS = "ABCDEFGHIJKLMNOP"
 FLOWS = [
-    f'<flow id="{way}{row}" from="{start}" to="{end}" end="3600" period="8"/>'
-    for row in range(1, 7)
-    for way, start, end in (("east", f"A{row}B{row}", f"G{row}H{row}"), ("west", f"H{row}G{row}", f"B{row}A{row}"))
+    f'<flow id="{way}{row}" from="{start}" to="{end}" end="3600" period="6"/>'
+    for row in range(1, len(JUNCTIONS) - 1)
+    for way, start, end in (("east", f"A{row}B{row}", f"O{row}P{row}"), ("west", f"P{row}O{row}", f"B{row}A{row}"))
 ]
 SCENARIO = """<configuration>
 <net-file value="grid.net.xml"/><route-files value="flows.rou.xml"/><end value="3600"/>
@@ -31,32 +28,38 @@ def second_evaluation(scratch: Path) -> Iterator[Row]:
 
 
 def long_scenario(scratch: Path) -> Iterator[Row]:
-    """An hour on a grid of 8 by 8 junctions. Seed 0 needs only its first minutes, and seed 100 all of it."""
-    run_program("netgenerate", "--grid", "--grid.number=8", "--grid.length=200", "-o", "grid.net.xml", cwd=scratch)
+    """An hour on a grid of 16 by 16 junctions. Seed 0 needs only its first minutes, and seed 100 all of it."""
+    run_program(
+        "netgenerate",
+        "--grid",
+        f"--grid.number={len(JUNCTIONS)}",
+        "--grid.length=200",
+        "-o",
+        "grid.net.xml",
+        cwd=scratch,
+    )
     (scratch / "flows.rou.xml").write_text(f"<routes>{''.join(FLOWS)}</routes>")
     (scratch / "hour.sumocfg").write_text(SCENARIO)
     measure(*STARTWIN, "site", "build", "hour.sumocfg", "--out=hour", cwd=scratch)
     alone, _ = measure(program("sumo"), "-c", "hour.sumocfg", "--no-step-log", cwd=scratch)
     for seed in (0, 100):
         ours, _ = measure(*STARTWIN, "eval", "beams", "--site=hour", "--episodes=3", f"--seed={seed}", cwd=scratch)
-        result = f"{ours / alone:.1f} times its time"
+        result = f"{ours / alone:.2f} times its time"
         yield Row(
             "The first `eval` on an hour's scenario", f"3 episodes of seed {seed}", "SUMO alone", result, "1.3 at most"
         )
 
 
 def large_surface(scratch: Path) -> Iterator[Row]:
-    """Each for the second time, so that its kernels are compiled."""
-    subprocess.run(["git", "archive", RELEASE, f"--output={scratch / 'release.tar'}"], cwd=ROOT, check=True)
-    with tarfile.open(scratch / "release.tar") as archive:
-        archive.extractall(scratch / "release", filter="data")
-    seconds = [
-        measure(
-            *(sys.executable, "-m", "startwin", "map", "beams", "--preset=3gpp", f"--set=surface.elements={elements}"),
-            f"--out={scratch / f'{folder.name}-{elements}.png'}",
-            cwd=folder,
-        )[0]
-        for folder in (scratch / "release", ROOT)
-        for elements in (4, 4096)
-    ]
-    yield Row("`map`", "4,096 elements", "the first release", f"{seconds[1] / seconds[3]:.1f}x", "5x")
+    """A run with 4 elements goes first, so that the kernels are compiled and the traffic is recorded."""
+    seconds: dict[str, list[float]] = {"map": [], "report": []}
+    brief = [f"--set=learner.{name}=1" for name in ("episodes", "updates", "validation_episodes", "validations")]
+    for folder in (first_release(scratch), ROOT):
+        run = scratch / f"large-{folder.name}"
+        measure(*STARTWIN, "train", "--preset=3gpp", "--set=surface.elements=4", *brief, f"--out={run}", cwd=folder)
+        for name, command in (("map", ("beams", "--preset=3gpp", f"--out={run}/map.png")), ("report", (run,))):
+            measure(*STARTWIN, name, *command, "--set=surface.elements=4", cwd=folder)
+            (run / "map.png").unlink(missing_ok=True)
+            seconds[name].append(measure(*STARTWIN, name, *command, "--set=surface.elements=4096", cwd=folder)[0])
+    for name, (theirs, ours) in seconds.items():
+        yield Row(f"`{name}`", "4,096 elements", "the first release", f"{theirs / ours:.1f}x", "5x")

@@ -1,6 +1,8 @@
 """Whole trainings, each beside its peer."""
 
+import json
 import math
+import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -9,7 +11,7 @@ from itertools import repeat
 from pathlib import Path
 
 import torch
-from timing import STARTWIN, Row, measure
+from timing import ROOT, STARTWIN, Row, first_release, measure
 
 from agents.policy import PolicyController
 from agents.schemes import make_learner
@@ -42,6 +44,21 @@ def papers_training(scratch: Path) -> Iterator[Row]:
             sys.executable, Path(__file__).with_name("sb3_peer.py"), str(elements), str(share), cwd=scratch
         )
         yield Row("`hcsac-paper`'s whole training", size, "Stable-Baselines3 SAC", f"{theirs / ours:.1f}x", "2x")
+
+
+def beside_the_release(scratch: Path) -> Iterator[Row]:
+    """Each records its own traffic. Today's code plays both policies, on the same test episodes."""
+    seconds, rewards = [], []
+    for folder in (first_release(scratch), ROOT):
+        run, cache = scratch / f"default-{folder.name}", {"STARTWIN_CACHE": str(scratch / f"cache-{folder.name}")}
+        brief = [f"--set=learner.{name}=1" for name in ("episodes", "updates", "validation_episodes", "validations")]
+        train = (*STARTWIN, "train", "--preset=paper", "--seed=1")
+        measure(*train, *brief, f"--out={run}-compiling", cwd=folder, variables=cache)
+        seconds.append(measure(*train, f"--out={run}", cwd=folder, variables=cache)[0])
+        command = [*STARTWIN, "eval", run, "--seed=2032", "--episodes=400", "--traffic=recorded", "--json"]
+        rewards.append(json.loads(subprocess.check_output(command, cwd=ROOT))["reward"]["mean"])
+    result = f"{seconds[0] / seconds[1]:.1f}x, to a reward of {rewards[1]:.2f} against {rewards[0]:.2f}"
+    yield Row("A default training", "`paper`", "the first release", result, "2x")
 
 
 def good_enough(means: dict[str, float]) -> bool:
@@ -104,4 +121,4 @@ def default_training(scratch: Path, device: str) -> Iterator[Row]:
     if device == "cpu":
         yield Row("Memory of a default training", "`urban`", "", f"{megabytes / 1024:.1f} GB", "2 GB")
     else:
-        yield Row("A default training", "`urban`", torch.cuda.get_device_name(), f"{seconds:.0f} s", "30 s")
+        yield Row("A default training", "`urban`", torch.cuda.get_device_name(), f"{seconds:.0f} s", "20 s")

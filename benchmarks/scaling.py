@@ -24,7 +24,7 @@ STUDY = """
 schemes = ["hcsac"]
 seeds = [0, 1]
 episodes = 50
-set.learner = { episodes = 320, updates = 900, validation_episodes = 48, validations = 2 }
+set.learner = { episodes = 640, updates = 1800, validation_episodes = 48, validations = 2 }
 """
 
 
@@ -72,4 +72,4 @@ def study_jobs(scratch: Path) -> Iterator[Row]:
         )[0]
         for jobs in (1, 2)
     )
-    yield Row("A study with `--jobs 2`", "two short trainings", "`--jobs 1`", f"{one / two:.2f}x", "1.7x")
+    yield Row("A study with `--jobs 2`", "two short trainings", "`--jobs 1`", f"{one / two:.2f}x", "1.85x")

@@ -19,8 +19,10 @@ if __name__ == "__main__":
         scratch = Path(name)
         groups = {
             "slots": stepping.slots,
+            "frames": stepping.frames,
             "rays": lambda: stepping.rays(site),
             "radio": lambda: [*radio.zero_forcing(), *radio.best_phases()],
+            "release": lambda: learning.beside_the_release(scratch),
             "paper": lambda: learning.papers_training(scratch),
             "target": learning.time_to_target,
             "scaling": lambda: [*scaling.evaluation(scratch), *scaling.buildings(site)],

@@ -2,16 +2,18 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterator
-from statistics import median
+from collections.abc import Iterator
+from statistics import mean, median
 
+import gymnasium
 import numpy as np
 import shapely
 import torch
 from plain_loop import PlainLoop
-from timing import Row
+from timing import Row, seconds_of
 
 from agents.classical.fixed import Beams
+from agents.classical.linear import ZeroForcing
 from bridge.blockage.rays import Blockage
 from bridge.episodes import episode_range
 from startwin.config.compose import compose
@@ -20,8 +22,8 @@ from sumo_networks.site import Site
 from twin.control.controller import Timing, evaluate, side_by_side
 from twin.environment import Twin
 
-SIZES = {"6 users, 64 elements": (6, 2, 64), "24 users, 1,024 elements": (24, 8, 1024)}
-ROUNDS, TRACES = 3, 128
+SIZES = {"6 users, 64 elements": (6, 2, 64, "200x"), "24 users, 1,024 elements": (24, 8, 1024, "100x")}
+ROUNDS, TRACES, LIVE_EPISODES = 3, 128, 60
 
 
 def slots_a_second(twin: Twin, episodes: int) -> tuple[float, float]:
@@ -34,13 +36,21 @@ def slots_a_second(twin: Twin, episodes: int) -> tuple[float, float]:
     return timing.slots / timing.stepping_s, whole
 
 
+def gymnasium_steps_a_second(settings: dict, traffic: str) -> float:
+    """Of one environment under random actions, without its resets."""
+    with gymnasium.make("StarTwin-v0", settings=settings, traffic=traffic) as env:
+        actions, seconds = [env.action_space.sample() for _ in range(30)], []
+        for episode in range(LIVE_EPISODES):
+            env.reset(seed=None if episode else 0)
+            seconds.append(seconds_of(lambda: [env.step(action) for action in actions]))
+    return len(actions) / mean(seconds)
+
+
 def slots() -> Iterator[Row]:
     threads = torch.get_num_threads()
-    for size, (users, eavesdroppers, elements) in SIZES.items():
-        config = compose(
-            {"vehicles": {"users": users, "eavesdroppers": eavesdroppers}, "surface": {"elements": elements}}
-        )
-        ratios = []
+    for size, (users, eavesdroppers, elements, target) in SIZES.items():
+        settings = {"vehicles": {"users": users, "eavesdroppers": eavesdroppers}, "surface": {"elements": elements}}
+        config, ratios = compose(settings), []
         with open_world(config) as world:
             recorded, live = world.pooled_twin("training", 0, TRACES), world.twin("live")
             for _ in range(ROUNDS):
@@ -50,17 +60,23 @@ def slots() -> Iterator[Row]:
                 tune_process(config, large_batches=True)
                 ours = slots_a_second(recorded, 4 * side_by_side(recorded))
                 tune_process(config)
-                ratios.append(np.array([*ours, slots_a_second(live, 20)[0]]) / plain)
-        stepping, whole, lockstep = np.median(ratios, axis=0)
-        yield Row("Recorded slots a second", size, "plain loop", f"{stepping:.0f}x; {whole:.0f}x with resets", "200x")
-        yield Row("Live slots a second", size, "plain loop", f"{lockstep:.1f}x", "3x")
+                single = slots_a_second(live, LIVE_EPISODES)[0], gymnasium_steps_a_second(settings, "live")
+                ratios.append(np.array([*ours, *single]) / plain)
+        stepping, whole, lockstep, gym = np.median(ratios, axis=0)
+        yield Row("Recorded slots a second", size, "plain loop", f"{stepping:.0f}x; {whole:.0f}x with resets", target)
+        yield Row("Live slots a second", size, "plain loop", f"{lockstep:.1f}x", "4x")
+        yield Row("One live Gymnasium environment", size, "plain loop", f"{gym:.1f}x", "4x")
     torch.set_num_threads(threads)
 
 
-def _seconds(call: Callable[[], object]) -> float:
-    started = time.perf_counter()
-    call()
-    return time.perf_counter() - started
+def frames() -> Iterator[Row]:
+    config = compose({"preset": "v2x", "episode": {"frames": 1000, "slots": 5}})
+    tune_process(config)
+    with open_world(config) as world:
+        timing = Timing()
+        evaluate(world.twin("live"), ZeroForcing(world.scene), episode_range("test", 0, 0, 1), timing=timing)
+    result = f"{timing.slots * config.frame_s / timing.stepping_s:.2f}x"
+    yield Row("Live `v2x` under `zero-forcing`", "1,000 frames a slot", "the simulated clock", result, "1x")
 
 
 def rays(site: Site) -> Iterator[Row]:
@@ -87,7 +103,7 @@ def rays(site: Site) -> Iterator[Row]:
 
         shapely.prepare(tree.geometries)
         assert (ours() == theirs()).mean() > 0.999
-        ratio = median(_seconds(theirs) / _seconds(ours) for _ in range(ROUNDS))
+        ratio = median(seconds_of(theirs) / seconds_of(ours) for _ in range(ROUNDS))
         yield Row(
             "Line-of-sight rays a second", f"{count:,} rays in {site.info.name}", "shapely", f"{ratio:.0f}x", "30x"
         )
@@ -101,5 +117,5 @@ def gpu_slots() -> Iterator[Row]:
         stepping, whole = slots_a_second(twin, episodes)
         result = f"{stepping / 1e6:.1f} million; {whole / 1e6:.1f} million with resets"
         yield Row(
-            "Recorded slots a second", f"{episodes:,} episodes", torch.cuda.get_device_name(), result, "20 million"
+            "Recorded slots a second", f"{episodes:,} episodes", torch.cuda.get_device_name(), result, "10 million"
         )

@@ -3,11 +3,13 @@
 import os
 import subprocess
 import sys
+import tarfile
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+ROOT, RELEASE = Path(__file__).parents[1], "a410ab5"
 STARTWIN = [sys.executable, "-m", "startwin"]
 _LAUNCHER = """
 import resource, subprocess, sys
@@ -42,3 +44,11 @@ def measure(*command: str | Path, cwd: Path, variables: dict[str, str] | None = 
         raise SystemExit(f"Failed: {' '.join(map(str, command))}")
     print(f"{seconds:.1f} s: {' '.join(map(str, command[1:]))}", file=sys.stderr)
     return seconds, int(done.stdout) / 1024
+
+
+def first_release(scratch: Path) -> Path:
+    """A folder in which `python -m startwin` runs it."""
+    subprocess.run(["git", "archive", RELEASE, f"--output={scratch / 'release.tar'}"], cwd=ROOT, check=True)
+    with tarfile.open(scratch / "release.tar") as archive:
+        archive.extractall(scratch / "release", filter="data")
+    return scratch / "release"
