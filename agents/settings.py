@@ -12,7 +12,7 @@ class LearnerSettings(Schema):
     episodes: int | None = Field(None, ge=1, le=10_000_000)
     """The interaction budget. By default 1,920, or 3,840 with `delivery`; 120 if live. With frames, 768; 48 if live."""
     updates: int = Field(3600, ge=1, le=100_000_000)
-    """Gradient updates, spread over the episodes. By default 3,600, or 6,000 with `delivery`; a quarter with frames."""
+    """Gradient updates. By default 3,600 (HC-SAC: 2,400), or 6,000 with `delivery`. With frames, 900 or 1,500."""
     warm_up_slots: int = Field(0, ge=0)
     """Slots played before the first update."""
     frames: int = Field(5, ge=2, le=10_000)

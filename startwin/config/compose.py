@@ -27,6 +27,14 @@ class CodeSettings(Schema):
     """Your own reward, as FILE.py:FUNCTION."""
 
 
+def _updates_needed(usual: int, config: "Config") -> int:
+    """Delivery takes longer to learn. Capacity in slots, by the slot model's gradient, takes less."""
+    if config.learner.delivery:
+        return usual * 5 // 3
+    is_quick = config.agent in SCHEMES and SCHEMES[config.agent].learner == "hcsac" and config.episode.frames == 1
+    return usual * 2 // 3 if is_quick else usual
+
+
 def _unless_frames(count: int, divisor: int, of: TwinSettings) -> int:
     """An episode of many frames takes many times as long, so the budgets' defaults are smaller."""
     return max(1, count // divisor) if of.episode.frames > 1 else count
@@ -38,9 +46,7 @@ class Config(TwinSettings):
         "learner.delivery": lambda wanted, of: wanted and of.reward.delivery > 0,
         "learner.precoding": lambda wanted, of: wanted and (of.radio.has_array or "radio.bs_antennas" in of.vary),
         "learner.margins": lambda wanted, of: wanted and of.radio.chooses_rates,
-        "learner.updates": lambda updates, of: _unless_frames(
-            updates * 5 // 3 if of.learner.delivery else updates, 4, of
-        ),
+        "learner.updates": lambda updates, of: _unless_frames(_updates_needed(updates, of), 4, of),
         "learner.batch_size": lambda size, of: _unless_frames(size, 2, of),
         "learner.validation_episodes": lambda count, of: _unless_frames(count, 8, of),
         "learner.validations": lambda count, of: _unless_frames(count, 4, of),
