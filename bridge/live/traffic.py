@@ -1,5 +1,6 @@
 """Traffic from a running SUMO, in lockstep."""
 
+import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import lru_cache
 from itertools import chain, islice
@@ -17,6 +18,9 @@ from sumo_networks.site import Site
 # TraCI's codes, which are part of its protocol. Importing them would import SUMO.
 _VEHICLES, _POSITION, _ANGLE, _SPEED = 0xA4, 0x42, 0x43, 0x40
 _SIZES = _LENGTH, _WIDTH, _HEIGHT = 0x44, 0x4D, 0xBC
+_MIDDLE = "startwin.middle"
+LONGEST_VEHICLE_M = 200.0
+"""SUMO places a vehicle by its front, and we by its middle. A longer one counts only once its front is near."""
 
 
 class Demand(Protocol):
@@ -49,13 +53,21 @@ class CarReader:
         self._info, self._absent, self._details = site.info, absent, details
         self._number_of = lru_cache(maxsize=2**16)(number_of)
 
-    def subscribe(self, api: Any) -> None:
+    def subscribe(self, api: Any, nearby: bool = False) -> None:
+        """Asking only for the vehicles `nearby` is quicker in a large network, but adds a point to the simulation."""
         more = [_SPEED] * self._details.velocities + [_WIDTH, _HEIGHT] * self._details.bodies
-        api.simulation.subscribeContext("", _VEHICLES, 0.0, [_POSITION, _ANGLE, _LENGTH, *more])
+        self._around, reach_m = ("simulation", ""), 0.0
+        if nearby:
+            corner, middle = self._info.frame.to_net(np.outer([0, 0.5], [self._info.size_m] * 2))
+            self._around, reach_m = ("poi", _MIDDLE), math.dist(corner, middle) + LONGEST_VEHICLE_M / 2
+            api.poi.add(_MIDDLE, *map(float, middle), (0, 0, 0, 0))
+        domain, name = self._around
+        getattr(api, domain).subscribeContext(name, _VEHICLES, reach_m, [_POSITION, _ANGLE, _LENGTH, *more])
 
     def read(self, api: Any) -> Cars:
         """The cars in the service area."""
-        cars = api.simulation.getContextSubscriptionResults("")
+        domain, name = self._around
+        cars = getattr(api, domain).getContextSubscriptionResults(name) or {}
         if absent := self._absent(api):
             cars = {name: car for name, car in cars.items() if name not in absent}
         values = chain.from_iterable((*car[_POSITION], car[_ANGLE], car[_LENGTH]) for car in cars.values())
