@@ -27,8 +27,8 @@ SCENARIOS = {
 
 
 def assert_same_with_graphs(monkeypatch, play):
-    repeats, call = [], graphed._Graph.__call__
-    monkeypatch.setattr(graphed._Graph, "__call__", lambda *of: (repeats.append(1), call(*of))[1])
+    repeats, call = [], graphed.Graph.__call__
+    monkeypatch.setattr(graphed.Graph, "__call__", lambda *of: (repeats.append(1), call(*of))[1])
     monkeypatch.setattr(graphed, "WARM_UP_CALLS", math.inf)
     plain = play()
     monkeypatch.setattr(graphed, "WARM_UP_CALLS", 2)

@@ -44,7 +44,7 @@ def checked(action: Action, active_users: Tensor, settings: TwinSettings, with_g
             continue
         kind = torch.complex64 if name == "precoder" else torch.float32
         part = torch.as_tensor(() if value is None else value, dtype=kind, device=active_users.device)
-        parts[name] = part = part if with_gradients else part.detach()
+        parts[name] = part = part.detach() if part.requires_grad and not with_gradients else part
         if name == "move_m" and part.shape == (episodes, 2) and settings.controls_altitude:
             parts[name] = part = torch.constant_pad_nd(part, (0, 1))
         if name == "precoder" and part.dim() == 3 and 0 < part.shape[-1] - users <= MAX_NOISE_COLUMNS:
@@ -57,7 +57,7 @@ def checked(action: Action, active_users: Tensor, settings: TwinSettings, with_g
             raise InputError(
                 f"The controller's {name} must have the shape {shapes[name]}{more}, not {tuple(part.shape)}."
             )
-        if not cmath.isfinite(part.detach().sum()):
+        if not cmath.isfinite(part.sum().item()):
             raise InputError(f"The controller's {name} must be finite.")
     if parts["precoder"] is not None:
         return of_precoder(Action(**parts), parts["precoder"], users)
