@@ -40,6 +40,7 @@ class Classical:
     most_steps: int | None = None
     """Beyond which further steps change nothing."""
     optimiser: str = REFINED
+    has_surface: bool = True
     tuned: bool = False
     """Whether it has constants to `tune` on validation episodes."""
 
@@ -49,7 +50,7 @@ class Untrained:
     """A scheme's policy as its training would begin: its priors, and its use of the slot model."""
 
     scheme: str
-    optimised, most_steps, optimiser, tuned = False, None, REFINED, False
+    optimised, most_steps, optimiser, has_surface, tuned = False, None, REFINED, True, False
 
 
 CLASSICAL: dict[str, Classical | Untrained] = {
@@ -63,7 +64,9 @@ CLASSICAL: dict[str, Classical | Untrained] = {
         "agents.classical.planners:FlyingBeams", optimised=True, optimiser="agents.optimiser.alternating:Alternating"
     ),
     "lyapunov": Classical("agents.classical.planners:FlyingBeams", optimised=True),
-    "lyapunov-no-surface": Classical("agents.classical.planners:CirclingWithoutSurface", optimised=True, most_steps=5),
+    "lyapunov-no-surface": Classical(
+        "agents.classical.planners:CirclingWithoutSurface", optimised=True, most_steps=5, has_surface=False
+    ),
     "hcsac-untrained": Untrained("hcsac"),
 }
 BASELINES = ("hcsac-untrained", "lyapunov-no-surface", "beams", "random-phase", "no-surface")

@@ -3,6 +3,7 @@
 import copy
 from dataclasses import replace
 from functools import cache
+from typing import Any
 
 import numpy as np
 import torch
@@ -109,7 +110,16 @@ class Scene:
             "radio": {"frame_ms": 1e3 * settings.frame_s},
             "reward": {"energy": settings.reward.energy * most / settings.episode.frames},
         }
-        scene = copy.copy(self)
+        return self._changed(changes)
+
+    def with_elements(self, most: int) -> "Scene":
+        """For a controller that takes the surface away. Only its pilots would tell it the size."""
+        settings = self.settings
+        is_same = settings.surface.elements <= most or settings.radio.pilots
+        return self if is_same else self._changed({"surface": {"elements": most}})
+
+    def _changed(self, changes: dict[str, Any]) -> "Scene":
+        scene, settings = copy.copy(self), self.settings
         groups = {group: getattr(settings, group).model_copy(update=each) for group, each in changes.items()}
         scene.settings = settings.model_copy(update=groups)
         return scene

@@ -29,6 +29,8 @@ TUNING_SHARE = 3 / 8
 """Of the calibration episodes. Constants are compared on the same ones, which takes fewer than to measure a limit."""
 TUNING_FRAMES = 5
 """Of each slot. Tuning needs many places more than it needs many frames at each."""
+UNUSED_ELEMENTS = 64
+"""At most, in the tuning of a controller without a surface. Drawing more would take most of its time."""
 
 
 @dataclass(frozen=True)
@@ -94,12 +96,14 @@ class NamedController:
 
     def _calibrate(self, tuned: Any, refined: Any, world: World, config: Config, quiet: bool) -> None:
         """Set the constants of the one, and the guards and prices of the other. Either may be None."""
-        count = config.optimiser.calibration_episodes
+        count, scene = config.optimiser.calibration_episodes, world.scene.with_frames(TUNING_FRAMES)
+        if self.name in CLASSICAL and not CLASSICAL[self.name].has_surface:
+            scene = scene.with_elements(UNUSED_ELEMENTS)
 
         def validation(purpose: str, episodes: int) -> tuple[Twin, list[Episode]]:
             if not quiet:
                 tell(f"{purpose} on validation episodes")
-            twin = Twin(world.scene.with_frames(TUNING_FRAMES), world.validation_twin(config.seed, episodes).traffic)
+            twin = Twin(scene, world.validation_twin(config.seed, episodes).traffic)
             return twin, episode_range("validation", config.seed, 0, episodes)
 
         def afresh() -> Calibration:
