@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from timing import ROOT, STARTWIN, Row, first_release, measure
+from timing import ROOT, STARTWIN, Row, first_release, measure, without_traces
 
 from sumo_networks.programs import program, run_program
 
@@ -42,12 +42,12 @@ def long_scenario(scratch: Path) -> Iterator[Row]:
     (scratch / "hour.sumocfg").write_text(SCENARIO)
     measure(*STARTWIN, "site", "build", "hour.sumocfg", "--out=hour", cwd=scratch)
     alone, _ = measure(program("sumo"), "-c", "hour.sumocfg", "--no-step-log", cwd=scratch)
-    for seed in (0, 100):
-        ours, _ = measure(*STARTWIN, "eval", "beams", "--site=hour", "--episodes=3", f"--seed={seed}", cwd=scratch)
-        result = f"{ours / alone:.2f} times its time"
-        yield Row(
-            "The first `eval` on an hour's scenario", f"3 episodes of seed {seed}", "SUMO alone", result, "1.3 at most"
-        )
+    for seed, traffic in ((0, "live"), (100, "live"), (100, "recorded")):
+        cache = without_traces(scratch / f"{traffic}-{seed}")
+        options = "--site=hour", "--episodes=3", f"--seed={seed}", f"--traffic={traffic}"
+        ours, _ = measure(*STARTWIN, "eval", "beams", *options, cwd=scratch, variables=cache)
+        size, result = f"3 {traffic} episodes of seed {seed}", f"{ours / alone:.2f} times its time"
+        yield Row("The first `eval` on an hour's scenario", size, "SUMO alone", result, "1.3 at most")
 
 
 def large_surface(scratch: Path) -> Iterator[Row]:

@@ -2,43 +2,56 @@
 
 import time
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from statistics import median
 
 import numpy as np
 import shapely
-from timing import STARTWIN, Row, measure
+from timing import STARTWIN, Row, measure, seconds_of, without_traces
 
+from agents.classical.fixed import Beams
 from bridge.blockage.rays import Blockage
+from bridge.episodes import episode_range
+from startwin.config.compose import compose
+from startwin.playing.world import open_world, tune_process
 from sumo_networks.buildings import Buildings
 from sumo_networks.site import Site
+from twin.control.controller import evaluate
 
+EPISODES = 2048
 TENFOLD = {
-    "users": "--set=vehicles.users=60",
-    "elements": "--set=surface.elements=640",
-    "antennas": "--set=radio.bs_antennas=10",
-    "slots": "--set=episode.slots=300",
-    "episodes": "--episodes=1000",
+    "users": ({"vehicles": {"users": 60}}, EPISODES),
+    "elements": ({"surface": {"elements": 640}}, EPISODES),
+    "antennas": ({"radio": {"bs_antennas": 10}}, EPISODES),
+    "slots": ({"episode": {"slots": 300}}, EPISODES),
+    "episodes": ({}, 10 * EPISODES),
 }
 STUDY = """
+preset = "paper"
 schemes = ["hcsac"]
 seeds = [0, 1]
 episodes = 50
-set.learner = { episodes = 640, updates = 1800, validation_episodes = 48, validations = 2 }
 """
 
 
+def _played(settings: dict, episodes: int) -> tuple[float, float]:
+    """Seconds without start-up and recording, and the process's peak memory (Linux)."""
+    tune_process(config := compose(settings), large_batches=True)
+    with open_world(config) as world:
+        twin = world.pooled_twin("test", 0, 16)
+    evaluate(twin, beams := Beams(twin.scene), episode_range("test", 0, 0, 1))
+    seconds = seconds_of(lambda: evaluate(twin, beams, episode_range("test", 0, 0, episodes)))
+    return seconds, float(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
+
+
 def evaluation(scratch: Path) -> Iterator[Row]:
-    """The whole command, for the second time, so that its traffic is recorded."""
-
-    def second_time(*more: str) -> tuple[float, float]:
-        return [measure(*STARTWIN, "eval", "beams", "--traffic=recorded", *more, cwd=scratch) for _ in range(2)][1]
-
-    seconds, megabytes = second_time()
-    for name, option in TENFOLD.items():
-        longer, larger = second_time(option)
-        result = f"{longer / seconds:.1f}x the time, {larger / megabytes:.1f}x the memory"
-        yield Row("`eval beams`, recorded", f"10 times the {name}", "the usual size", result, "10x at most")
+    with ProcessPoolExecutor(1, max_tasks_per_child=1) as fresh:
+        seconds, memory = fresh.submit(_played, {}, EPISODES).result()
+        for name, size in TENFOLD.items():
+            longer, larger = fresh.submit(_played, *size).result()
+            result = f"{longer / seconds:.1f}x the time, {larger / memory:.1f}x the memory"
+            yield Row("Recorded `beams`", f"10 times the {name}", f"{EPISODES:,} usual episodes", result, "10x at most")
     fastest = median(measure(*STARTWIN, "--help", cwd=scratch)[0] for _ in range(5))
     torch_s, _ = measure(STARTWIN[0], "-c", "import torch", cwd=scratch)
     yield Row("`--help`", "", "importing PyTorch", f"{torch_s / fastest:.1f}x")
@@ -61,15 +74,17 @@ def buildings(site: Site) -> Iterator[Row]:
 
 
 def study_jobs(scratch: Path) -> Iterator[Row]:
-    """Each from an empty cache."""
+    """Each records its own traffic, and takes the kernels that earlier commands have compiled."""
     (scratch / "study.toml").write_text(STUDY)
     one, two = (
         measure(
             *STARTWIN,
             *("study", "study.toml", f"--out=study-{jobs}", f"--jobs={jobs}"),
             cwd=scratch,
-            variables={"STARTWIN_CACHE": str(scratch / f"cache-{jobs}")},
+            variables=without_traces(scratch / f"cache-{jobs}"),
         )[0]
         for jobs in (1, 2)
     )
-    yield Row("A study with `--jobs 2`", "two short trainings", "`--jobs 1`", f"{one / two:.2f}x", "1.85x")
+    yield Row(
+        "A study with `--jobs 2`", "two default trainings under `paper`", "`--jobs 1`", f"{one / two:.2f}x", "1.85x"
+    )

@@ -9,6 +9,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+from startwin_core.storage import cache_folder
+
 ROOT, RELEASE = Path(__file__).parents[1], "a410ab5"
 STARTWIN = [sys.executable, "-m", "startwin"]
 _LAUNCHER = """
@@ -52,3 +54,8 @@ def first_release(scratch: Path) -> Path:
     with tarfile.open(scratch / "release.tar") as archive:
         archive.extractall(scratch / "release", filter="data")
     return scratch / "release"
+
+
+def without_traces(folder: Path) -> dict[str, str]:
+    """The variables of a command whose cache is empty, but for the compiled kernels."""
+    return {"STARTWIN_CACHE": str(folder), "NUMBA_CACHE_DIR": str(cache_folder() / "kernels")}
