@@ -52,7 +52,15 @@ def test_episodes(monkeypatch, scenario, name):
 
 @pytest.mark.parametrize(
     ("scenario", "agent"),
-    [("urban", "hcsac"), ("paper", "hcsac"), ("v2x", "hcsac"), ("mission", "sac"), ("paper", "hcsac-paper")],
+    [
+        ("urban", "hcsac"),
+        ("paper", "hcsac"),
+        ("v2x", "hcsac"),
+        ("mission", "sac"),
+        ("paper", "hcsac-paper"),
+        ("urban", "ppo"),
+        ("urban", "ddpg"),
+    ],
 )
 def test_trainings(monkeypatch, scenario, agent):
     budget = {"episodes": 4, "side_by_side": 2, "updates": 6, "batch_size": 8, "warm_up_slots": 0}
