@@ -52,6 +52,7 @@ def slots() -> Iterator[Row]:
         settings = {"vehicles": {"users": users, "eavesdroppers": eavesdroppers}, "surface": {"elements": elements}}
         config, ratios = compose(settings), []
         with open_world(config) as world:
+            tune_process(config, live=True)
             recorded, live = world.pooled_twin("training", 0, TRACES), world.twin("live")
             for _ in range(ROUNDS):
                 plain, reward = PlainLoop(world.scene.site, config.twin).run(20)
@@ -59,7 +60,7 @@ def slots() -> Iterator[Row]:
                 torch.set_num_threads(threads)
                 tune_process(config, large_batches=True)
                 ours = slots_a_second(recorded, 4 * side_by_side(recorded))
-                tune_process(config)
+                tune_process(config, live=True)
                 single = slots_a_second(live, LIVE_EPISODES)[0], gymnasium_steps_a_second(settings, "live")
                 ratios.append(np.array([*ours, *single]) / plain)
         stepping, whole, lockstep, gym = np.median(ratios, axis=0)

@@ -38,7 +38,7 @@ def evaluate(
     from startwin.config.compose import ConfigRequest
 
     request = ConfigRequest(preset, config_file, site, seed, sets or ())
-    named, config = _prepare(controller, refine, request, large_batches=traffic == "recorded")
+    named, config = _prepare(controller, refine, request, recorded=traffic == "recorded")
     from bridge.episodes import episode_range
     from bridge.live.sumo import Sumo
     from startwin.playing.evaluation import play_test
@@ -142,7 +142,7 @@ def coverage_map(
 
 
 def _prepare(
-    controller: str, refine: int, request: "ConfigRequest", slots: int | None = None, large_batches: bool = False
+    controller: str, refine: int, request: "ConfigRequest", slots: int | None = None, recorded: bool = False
 ) -> tuple["NamedController", "Config"]:
     if not Path(controller).is_dir():
         request.resolve()  # Refuse a faulty setting before PyTorch loads.
@@ -154,7 +154,7 @@ def _prepare(
     if named.run and not named.run.finished:
         tell(f"The training in {controller} has not finished; this is its best policy so far.")
     config = named.configure(request, (), **{"episode.slots": slots})
-    tune_process(config, large_batches)
+    tune_process(config, large_batches=recorded, live=not recorded)
     return named, config
 
 

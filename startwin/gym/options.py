@@ -68,7 +68,7 @@ def open_batch(
 
 def _live(world: World, count: int, resources: ExitStack) -> Traffic:
     if count == 1:
-        return world.sources.live
+        return world.twin("live").traffic
     site, settings = world.scene.site, world.scene.settings
     more = [
         TrafficSources(site, settings.vehicles, settings.episode, None, settings.car_details) for _ in range(count - 1)

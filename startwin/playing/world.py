@@ -20,6 +20,7 @@ from bridge.traffic.windows import Windows
 from startwin.text.terminal import progress
 from startwin.users_code.loading import load_named
 from startwin_core.errors import InputError
+from startwin_core.helper import usable_cores
 from sumo_networks.site import load_site
 from twin.channel.propagation import ChannelLaw
 from twin.control.isolation import isolated_law, isolated_reward
@@ -47,7 +48,10 @@ class World:
         if traffic not in ("live", "recorded", None):
             raise InputError(f"traffic must be 'live' or 'recorded', not '{traffic}'.")
         live = traffic == "live" or (traffic is None and self.scene.site.info.demand != "fcd")
-        return Twin(self.scene, self.sources.live if live else self.sources.recorded)
+        if not live:
+            return Twin(self.scene, self.sources.recorded)
+        is_crowded = _is_large(self.scene.settings) and torch.get_num_threads() >= usable_cores()
+        return Twin(self.scene, self.sources.in_lockstep if is_crowded else self.sources.live)
 
     def prepare(self, episodes: Sequence[Episode], quiet: bool = True) -> Windows | None:
         """Record as much of a site's own traffic as these episodes need."""
@@ -108,12 +112,16 @@ def usable_device(name: str) -> torch.device:
     return device
 
 
-def tune_process(config: "Config", large_batches: bool = False) -> None:
+def tune_process(config: "Config", large_batches: bool = False, live: bool = False) -> None:
     """For a process of our own. Threads only slow small tensors down, and denormals slow everything."""
     torch.set_flush_denormal(True)
     if platform.libc_ver()[0] == "glibc":
         for option, value in KEEP_FREED_MEMORY.items():
             ctypes.CDLL(None).mallopt(option, value)
-    large = large_batches or config.vehicles.seats * config.surface.elements >= PATHS_WORTH_THREADS
+    most = max(1, min(torch.get_num_threads(), MAX_THREADS, usable_cores() - live))  # Live SUMO takes a core.
     if "OMP_NUM_THREADS" not in os.environ:
-        torch.set_num_threads(min(torch.get_num_threads(), MAX_THREADS) if large else 1)
+        torch.set_num_threads(most if large_batches or _is_large(config) else 1)
+
+
+def _is_large(settings: TwinSettings) -> bool:
+    return settings.vehicles.seats * settings.surface.elements >= PATHS_WORTH_THREADS
