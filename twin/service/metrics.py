@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy.special import stdtrit
 from torch import Tensor
 
 from startwin_core.tensors import length, squared_magnitude
@@ -137,5 +136,7 @@ def estimate(values: NDArray[np.float64]) -> Estimate:
     values = values[~np.isnan(values)]
     if len(values) < 2:
         return Estimate(float(values[0]) if len(values) else None, None)
+    from scipy.special import stdtrit  # Slow to load, and pictures need none.
+
     half_width = stdtrit(len(values) - 1, 0.975) * values.std(ddof=1) / np.sqrt(len(values))
     return Estimate(float(values.mean()), float(half_width))
