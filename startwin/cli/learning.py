@@ -67,7 +67,7 @@ def train(
     if not begun:
         idle = idle_learner_settings(config.agent, lockstep=kind == "live")
         refuse_idle({key: need for key, need in idle.items() if key in request.typed} | config.idle(config.vary))
-    tune_process(config, large_batches=config.agent == "hcsac-paper", live=traffic == "live")
+    tune_process(config, large_batches=config.agent == "hcsac-paper", live=kind == "live")
     try:
         print_training(training.train(config, out, kind, device or (run.device if run else "cpu"), resumed=run))
     except KeyboardInterrupt:
