@@ -261,3 +261,8 @@ def test_saving_changes_nothing_and_skips_nothing(agent):
     learner.forgotten = [torch.ones(1)]
     with pytest.raises(TypeError, match="forgotten"):
         learner.state_dict()
+
+
+@pytest.mark.parametrize(("agent", "updates"), [("hcsac", 2400), ("sac", 3600), ("hcsac-paper", 10_400)])
+def test_only_hcsac_takes_fewer_updates_for_capacity(agent, updates):
+    assert config_of({"preset": "paper", "agent": agent}).learner.updates == updates

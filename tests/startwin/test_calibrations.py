@@ -4,7 +4,13 @@ from pathlib import Path
 
 import pytest
 
+from agents.classical.planners import CirclingWithoutSurface
+from agents.optimiser.refined import Refined
+from bridge.episodes import episode_range
 from startwin_core.storage import cache_folder
+from tests.twins import config_of, twin_of
+from twin.control.controller import evaluate
+from twin.environment import Twin
 
 BRIEF = ["--episodes=2", "--traffic=recorded", "--json", "--set=episode.slots=3", "--set=episode.warm_up_s=5"]
 BINDING = ["--refine=1", "--set=limits.sop=0.3", "--set=optimiser.calibration_episodes=4"]
@@ -37,3 +43,15 @@ def test_a_changed_controller_is_calibrated_again_and_one_that_reads_files_alway
         Path("mine.py").write_text(text + more)
         calibrated.append(play("mine.py:LongestQueue", "--seed=72")[0])
     assert calibrated == [True, False, True, True, True]
+
+
+def test_a_small_surface_stands_in_where_the_controller_has_none():
+    changes = {"preset": "3gpp", "episode.slots": 4, "surface.elements": 256}
+    with twin_of(changes) as twin:
+        small = Twin(twin.scene.with_elements(16), twin.traffic)
+        controller = Refined(CirclingWithoutSurface(twin.scene), 2, config_of(changes).optimiser)
+        found = [evaluate(each, controller, episode_range("validation", 0, 0, 16))["sop"] for each in (twin, small)]
+    assert small.settings.surface.elements == 16
+    assert found[1].mean() == pytest.approx(found[0].mean(), abs=0.01)
+    with twin_of({"preset": "v2x"}) as twin:
+        assert twin.scene.with_elements(16) is twin.scene
