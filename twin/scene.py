@@ -96,8 +96,7 @@ class Scene:
         """This scene, with the UAV's top speed lowered to `speed_mps` if it is higher."""
         if speed_mps >= self.settings.uav.max_speed_mps:
             return self
-        scene, uav = copy.copy(self), self.settings.uav.model_copy(update={"max_speed_mps": speed_mps})
-        scene.settings = self.settings.model_copy(update={"uav": uav})
+        scene = self._changed({"uav": {"max_speed_mps": speed_mps}})
         scene.airspace = Airspace(self.site, scene.settings, self.device)
         return scene
 
