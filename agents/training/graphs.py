@@ -34,7 +34,7 @@ class LearnerGraphs:
         given = tensors_in(inputs)
         key = (settings, given[0].shape)
         self._calls[key] += 1
-        if self._calls[key] <= WARM_UP_CALLS:  # They make the optimisers' moments and the cached constants.
+        if self._calls[key] <= WARM_UP_CALLS:  # They make the cached constants.
             return self._function(*inputs, settings)
         if key not in self._graphs:
             graph, held = torch.cuda.CUDAGraph(), map_tensors(Tensor.clone, inputs)

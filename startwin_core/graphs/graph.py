@@ -111,7 +111,7 @@ def _filler(held: Tensor) -> Callable[[Any], Any]:
 def _copier(views: dict[int, View]) -> Callable[[list[Any]], None]:
     """It puts copies of these views of one block in their places, laid out as they are."""
     view = next(iter(views.values()))
-    first = view.on(view.block.storage)
+    first = view.tensor()
     whole = torch.empty(0, dtype=first.dtype).set_(first.untyped_storage())
 
     def copy_one(outputs: list[Any]) -> None:

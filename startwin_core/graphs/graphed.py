@@ -13,7 +13,7 @@ from startwin_core.kernels import RECORDING
 from startwin_core.tensors import flatten
 
 WARM_UP_CALLS = 20
-"""Recording costs about as much as these. They also make any optimiser's moments, and the cached constants."""
+"""Recording costs about as much as these. They also make the cached constants."""
 MAX_KINDS, MAX_INPUT_BYTES = 8, 2**23
 """Of inputs that one function has graphs for. Large tensors gain nothing."""
 

@@ -58,7 +58,7 @@ def allocate(calls: list[Call], outputs: Collection[Block]) -> int:
 @torch.inference_mode()
 def bound(calls: list[Call]) -> list[Callable[[], Any]]:
     """To be run in inference mode."""
-    tensor_of = cache(lambda view: view.on(view.block.storage))
+    tensor_of = cache(View.tensor)
 
     def placed(item: Any) -> Any:
         return tensor_of(item) if isinstance(item, View) else tuple(map(placed, item)) if type(item) is tuple else item

@@ -32,8 +32,9 @@ class View:
     conjugate: bool
     negative: bool
 
-    def on(self, storage: UntypedStorage | None) -> Tensor:
-        tensor = torch.empty(0, dtype=self.dtype).set_(storage, self.offset, self.shape, self.strides)  # type: ignore[arg-type]
+    def tensor(self) -> Tensor:
+        """Once its block has been placed."""
+        tensor = torch.empty(0, dtype=self.dtype).set_(self.block.storage, self.offset, self.shape, self.strides)  # type: ignore[arg-type]
         tensor = tensor.conj() if self.conjugate else tensor
         return tensor._neg_view() if self.negative else tensor
 
