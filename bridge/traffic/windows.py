@@ -30,26 +30,26 @@ class Windows:
         def enough(seated: np.ndarray, seats: int) -> np.ndarray:
             return seated[: count * slots].reshape(count, slots).mean(axis=1) >= MIN_FILL * seats
 
-        self._starts = slots * np.flatnonzero(
+        starts = slots * np.flatnonzero(
             enough(seated_users, vehicles.users) & enough(seated_eavesdroppers, vehicles.eavesdroppers)
         )
+        self._dealt = {
+            split: [int(start) for turn, start in enumerate(starts) if _DEAL[turn % len(_DEAL)] == split]
+            for split in SPLITS
+        }
         self._counts = (
-            f"{len(self._starts)} of the traffic's {count} windows of {slots} slots hold enough cars for "
+            f"{len(starts)} of the traffic's {count} windows of {slots} slots hold enough cars for "
             f"{vehicles.users} users and {vehicles.eavesdroppers} eavesdroppers. The service area has at most "
             f"{either.max(initial=0)} cars at once: {users.max(initial=0)} that may be users, "
             f"{eavesdroppers.max(initial=0)} that may be eavesdroppers."
         )
 
-    def _dealt(self, split: Split) -> list[int]:
-        return [int(start) for turn, start in enumerate(self._starts) if _DEAL[turn % len(_DEAL)] == split]
-
     def hold(self, episodes: Sequence[Episode]) -> bool:
-        counts = {split: len(self._dealt(split)) for split in SPLITS}
-        return self.whole or all(episode.index + episode.seed < counts[episode.split] for episode in episodes)
+        return self.whole or all(each.index + each.seed < len(self._dealt[each.split]) for each in episodes)
 
     def starts(self, split: Split) -> list[int]:
         """The first slot of each of the split's windows."""
-        if not (starts := self._dealt(split)):
+        if not (starts := self._dealt[split]):
             raise InputError(
                 f"There is no traffic for {split} episodes: {self._counts} "
                 "Ask for fewer users or slots, or build the site with another --center, --size or --end."
