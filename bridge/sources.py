@@ -57,7 +57,10 @@ class TrafficSources(AbstractContextManager):
         self.recorded = (
             RecordedTraffic(self._generated_trace, self._helped)
             if generated
-            else RecordedTraffic(lambda episode: self._holding(episode).trace(episode))
+            else RecordedTraffic(
+                lambda episode: self._holding(episode).trace(episode),
+                number_of=lambda episode: self._holding(episode).start(episode),
+            )
         )
 
     def windows(self, episodes: Sequence[Episode] | None = None, advance: Callable[[], None] = lambda: None) -> Windows:

@@ -1,9 +1,8 @@
 """The twin: traffic, blockage, channels, queues and the UAV, stepped together over a batch of episodes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
-from itertools import chain
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import torch
@@ -36,8 +35,7 @@ class Step:
     scene: Scene
     truth: Observation
     """The frame as it was, with the true channels."""
-    cars: Cars
-    """Every car in the service area, seated or not."""
+    find_cars: Callable[[], Cars]
     seated: Tensor
     """[episodes, cars]: the number of the car in each seat."""
     action: Action
@@ -58,6 +56,11 @@ class Step:
     """[episodes, users, ages], if there is a deadline. Its last age expires."""
     attitude: Tensor | None = None
     """[episodes, 3]: the UAV's roll, pitch and yaw in radians, if it jitters."""
+
+    @cached_property
+    def cars(self) -> Cars:
+        """A copy of every car in the service area, seated or not."""
+        return self.find_cars()
 
     @property
     def expired_packets(self) -> Tensor:
@@ -159,7 +162,7 @@ class Twin:
         self._last = Step(
             scene=self.scene,
             truth=truth,
-            cars=self._cars,
+            find_cars=self._find_cars,
             seated=self._seated,
             action=sent.action,
             coefficients=sent.coefficients,
@@ -223,23 +226,23 @@ class Twin:
             destination_m = self.scene.airspace.fly(truth.uav_xyz_m, move_m)
         return _Flight((destination_m - truth.uav_xyz_m)[:, : self.settings.move_size], destination_m, course)
 
-    def _seats_by_slot(self, episodes: Sequence[Episode]) -> Iterator[tuple[Cars, Tensor, Tensor]]:
-        seating, device = Seating(episodes, self.settings.vehicles), self.scene.device
-
-        def slots_of(stretch: Cars) -> Iterator[tuple[Cars, Tensor, Tensor]]:
-            seated, xyz_m = (torch.from_numpy(part).to(device) for part in seating.update(stretch))
-            return ((stretch[:, slot], seated[slot], xyz_m[slot]) for slot in range(len(seated)))
-
-        return chain.from_iterable(map(slots_of, self.traffic.play(episodes)))
+    def _seats_by_slot(self, episodes: Sequence[Episode]) -> Iterator[tuple[Callable[[], Cars], Tensor, Tensor]]:
+        distinct, rows = self.traffic.distinct(episodes)
+        seating = Seating(episodes, rows, self.settings.vehicles, self.scene.device)
+        for stretch in self.traffic.play(distinct):
+            seated, xyz_m = seating.update(stretch)
+            for slot in range(len(seated)):
+                yield partial(stretch.__getitem__, (rows, slot)), seated[slot], xyz_m[slot]
 
     def _begin_slot(self, queue: Tensor, queue_by_age: Tensor | None, **past: Any) -> Observation:
         settings = self.settings
-        self._cars, self._seated, car_xyz_m = next(self._slots)
+        self._find_cars, self._seated, car_xyz_m = next(self._slots)
         active, motion = self._seated.bool(), None
         if settings.channel.doppler:
-            car_mps = torch.from_numpy(self._cars.velocities_of(self._seated.numpy(force=True))).to(active.device)
-            motion = Motion(car_mps, *[self._flight.move_m / settings.episode.slot_s] * 2)
-        self._sensing.begin_slot(self._draws, self._flight.destination_m, car_xyz_m, active, motion, self._cars)
+            car_mps = torch.from_numpy(self._find_cars().velocities_of(self._seated.numpy(force=True)))
+            motion = Motion(car_mps.to(active.device), *[self._flight.move_m / settings.episode.slot_s] * 2)
+        bodies = self._find_cars() if settings.channel.vehicle_loss else None
+        self._sensing.begin_slot(self._draws, self._flight.destination_m, car_xyz_m, active, motion, bodies)
         users = active[:, : settings.vehicles.users]
         self._of_slot = past
         by_age = None if queue_by_age is None else queue_by_age * users.unsqueeze(-1)

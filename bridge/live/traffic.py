@@ -82,10 +82,8 @@ class CarReader:
         return Cars.inside(self._info.size_m, number, **vectors)
 
 
-class LiveTraffic:
+class LiveTraffic(Traffic):
     """SUMO takes its next step only when the next slot is asked for."""
-
-    lockstep = True
 
     def __init__(self, sumo: Sumo, demand: Demand, reader: CarReader, slots: int) -> None:
         self.sumo = sumo
@@ -101,13 +99,11 @@ class LiveTraffic:
                 yield self._reader.read(self.sumo.api)[None, None]
 
 
-class TrafficAhead:
+class TrafficAhead(Traffic):
     """The same from a SUMO in another process, which steps while we compute. No action changes the traffic.
 
     `stream` gives the slots of an episode, and of as many of the next ones as it can.
     """
-
-    lockstep = True
 
     def __init__(self, stream: Callable[[Episode], Iterator[Cars]], slots: int) -> None:
         self._stream, self._slots = stream, slots
@@ -124,10 +120,8 @@ class TrafficAhead:
             yield cars
 
 
-class ParallelLiveTraffic:
+class ParallelLiveTraffic(Traffic):
     """Several live simulations, one for each episode, stepped together."""
-
-    lockstep = True
 
     def __init__(self, simulations: Sequence[Traffic]) -> None:
         self._simulations = simulations

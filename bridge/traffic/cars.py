@@ -2,9 +2,10 @@
 
 import hashlib
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -85,10 +86,14 @@ class Cars:
         return matches.astype(np.float32) @ self.velocity_mps
 
 
-class Traffic(Protocol):
-    lockstep: bool
+class Traffic(ABC):
+    lockstep = True
     """True if each episode takes a SUMO of its own, so that they are best played one at a time."""
 
+    @abstractmethod
     def play(self, episodes: Sequence[Episode]) -> Iterator[Cars]:
         """These episodes' cars as [episodes, slots, cars], in stretches of as many slots as are known."""
-        ...
+
+    def distinct(self, episodes: Sequence[Episode]) -> tuple[Sequence[Episode], NDArray[np.int64]]:
+        """Enough of these episodes to play the traffic of all, and for each the index of the one with its traffic."""
+        return episodes, np.arange(len(episodes))

@@ -3,34 +3,40 @@
 from collections.abc import Sequence
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from bridge.episodes import Episode, stream_keys
 from bridge.settings import VehicleSettings
 from bridge.traffic.cars import MAY_EAVESDROP, MAY_USE, Cars
 from startwin_core.gaussians import scramble
-from startwin_core.kernels import compiled
+from startwin_core.kernels import Kernel, compiled, place
 
 
 class Seating:
     """Seats a seeded draw of the cars, users first. A seat whose car leaves is empty for a slot, then refilled."""
 
-    def __init__(self, episodes: Sequence[Episode], vehicles: VehicleSettings) -> None:
-        self._vehicles, self._salt = vehicles, stream_keys(episodes, "seats")
-        self._held = np.zeros((len(episodes), vehicles.seats), np.int64)
+    def __init__(
+        self, episodes: Sequence[Episode], rows: NDArray[np.int64], vehicles: VehicleSettings, device: torch.device
+    ) -> None:
+        """`rows` gives each episode's place on the first axis of the cars, where several may share one."""
+        self._vehicles, self._device = vehicles, device
+        held, column = np.zeros((2, len(episodes), vehicles.seats), np.int64)
+        self._state = place((held, column, rows, stream_keys(episodes, "seats"), vehicles.users), device)
+        self._shape = held.shape
 
-    def update(self, cars: Cars) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
+    def update(self, cars: Cars) -> tuple[Tensor, Tensor]:
         """For the next stretch of slots, each seat's car number [slots, episodes, seats] and antenna [..., 3].
 
         An empty seat has zeros. Where the cars' sizes are known, each antenna is on its roof.
         """
-        seated = np.zeros((cars.number.shape[1], *self._held.shape), np.int64)
-        xyz_m, vehicles = np.zeros((*seated.shape, 3), np.float32), self._vehicles
-        number, xy_m = np.ascontiguousarray(cars.number), np.ascontiguousarray(cars.xy_m)
-        height_m = (
-            np.full(number.shape, vehicles.height_m, np.float32) if cars.size_m is None else cars.size_m[..., 2].copy()
-        )
-        _reseat(seated, xyz_m, self._held, number, xy_m, height_m, self._salt, vehicles.users)
+        _, slots, most = shape = cars.number.shape
+        seated = torch.zeros(slots, *self._shape, dtype=torch.int64, device=self._device)
+        xyz_m = torch.zeros(*seated.shape, 3, device=self._device)
+        height_m = np.full(shape, self._vehicles.height_m, np.float32) if cars.size_m is None else cars.size_m[..., 2]
+        parts = cars.number, cars.xy_m, height_m, np.zeros((self._shape[0], most), np.bool_)
+        _reseat(seated, xyz_m, fixed=place(tuple(map(np.ascontiguousarray, parts)), self._device) + self._state)
         return seated, xyz_m
 
 
@@ -59,23 +65,29 @@ def _draw(numbers: NDArray, taken: NDArray, salt: int, for_user: bool) -> int:
     return found
 
 
-@compiled
+@Kernel
 def _reseat(
+    worker: int,
+    workers: int,
     seated: NDArray,
     xyz_m: NDArray,
-    held: NDArray,
     number: NDArray,
     xy_m: NDArray,
     height_m: NDArray,
+    all_taken: NDArray,
+    held: NDArray,
+    columns: NDArray,
+    rows: NDArray,
     salt: NDArray,
     users: int,
 ) -> None:
     slots, episodes, seats = seated.shape
-    taken, column = np.zeros(number.shape[2], np.bool_), np.zeros(seats, np.int64)
-    for episode in range(episodes):
+    for episode in range(worker, episodes, workers):
+        row, taken, column = rows[episode], all_taken[episode], columns[episode]
         for slot in range(slots):
-            numbers = number[episode, slot]
-            taken[:] = False
+            numbers = number[row, slot]
+            for car in range(len(taken)):
+                taken[car] = False
             for seat in range(seats):
                 column[seat] = _find(numbers, held[episode, seat], column[seat]) if held[episode, seat] else -1
                 if column[seat] >= 0:
@@ -86,5 +98,5 @@ def _reseat(
                 if car >= 0:
                     taken[car] = True
                     for axis in range(2):
-                        xyz_m[slot, episode, seat, axis] = xy_m[episode, slot, car, axis]
-                    xyz_m[slot, episode, seat, 2] = height_m[episode, slot, car]
+                        xyz_m[slot, episode, seat, axis] = xy_m[row, slot, car, axis]
+                    xyz_m[slot, episode, seat, 2] = height_m[row, slot, car]

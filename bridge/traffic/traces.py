@@ -7,8 +7,11 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from bridge.episodes import Episode
-from bridge.traffic.cars import Cars
+from bridge.traffic.cars import Cars, Traffic
 from startwin_core.array_files import read_arrays, write_arrays
 from startwin_core.code_digest import code_digest
 from startwin_core.errors import InputError
@@ -50,7 +53,7 @@ def cached_trace(recipe: dict[str, Any], record: Callable[[], Cars]) -> Cars:
     return trace
 
 
-class RecordedTraffic:
+class RecordedTraffic(Traffic):
     """Plays any number of recorded episodes side by side."""
 
     lockstep = False
@@ -59,9 +62,20 @@ class RecordedTraffic:
         self,
         trace_of: Callable[[Episode], Cars],
         helped: Callable[[Sequence[Episode]], AbstractContextManager] = nullcontext,
+        number_of: Callable[[Episode], int] | None = None,
     ) -> None:
-        """Within `helped`, others may record some of the episodes that are about to be read."""
-        self.trace_of, self._helped = trace_of, helped
+        """Within `helped`, others may record some of the episodes that are about to be read.
+
+        Episodes with the same `number_of` have the same trace.
+        """
+        self.trace_of, self._helped, self._number_of = trace_of, helped, number_of
+
+    def distinct(self, episodes: Sequence[Episode]) -> tuple[Sequence[Episode], NDArray[np.int64]]:
+        if self._number_of is None:
+            return super().distinct(episodes)
+        numbers = np.fromiter(map(self._number_of, episodes), np.int64, len(episodes))
+        _, firsts, rows = np.unique(numbers, return_index=True, return_inverse=True)
+        return [episodes[first] for first in firsts], rows
 
     def play(self, episodes: Sequence[Episode]) -> Iterator[Cars]:
         with self._helped(episodes):
@@ -78,4 +92,8 @@ class RecordedTraffic:
             for episode in episodes:
                 pool.append(self.trace_of(episode))
                 on_trace()
-        return RecordedTraffic(lambda episode: pool[episode.index % len(pool)])
+
+        def number_of(episode: Episode) -> int:
+            return episode.index % len(pool)
+
+        return RecordedTraffic(lambda episode: pool[number_of(episode)], number_of=number_of)

@@ -59,7 +59,7 @@ class EpisodeBatch:
         self._tally.add(step)
         if self._renderer:
             self._renderer.add(step)
-        rewards, costs = self._score(replace(step, cars=None))  # type: ignore[arg-type]
+        rewards, costs = self._score(replace(step, find_cars=None))  # type: ignore[arg-type]
         info = {"costs": {name: _doubles(values) for name, values in costs.items()}}
         self._seen = None  # If SUMO fails, only a reset can follow.
         self._seen = self._twin.advance()

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from bridge.episodes import Episode
-from bridge.traffic.cars import Cars
+from bridge.traffic.cars import Cars, Traffic
 from startwin_core.errors import InputError
 from startwin_core.graphs.graphed import Graphed
 from twin.control.action import Action, from_raw, raw_layout
@@ -71,7 +71,7 @@ def _bounded_state(observation: Observation, scene: Scene) -> Tensor:
     return flat_state(observation, scene).clamp(-BOUND, BOUND)
 
 
-class EmptyRoads:
+class EmptyRoads(Traffic):
     """Gives an observation's shape without starting SUMO."""
 
     lockstep = False

@@ -44,6 +44,7 @@ MISSION = {
     "uav": {"end_m": [400, 250], "altitude_m": 20, "min_altitude_m": 10, "max_altitude_m": 60},
     "channel.vehicle_loss": True,
 }
+POOL = episode_range("test", 0, 0, 24)
 
 
 def wandering(episode):
@@ -60,7 +61,9 @@ def wandering(episode):
 
 
 def twin_on(device, config):
-    return Twin(Scene(load_site("intersection"), config.twin, usable_device(device)), RecordedTraffic(wandering))
+    return Twin(
+        Scene(load_site("intersection"), config.twin, usable_device(device)), RecordedTraffic(wandering).pooled(POOL)
+    )
 
 
 @pytest.mark.parametrize(

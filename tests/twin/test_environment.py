@@ -10,12 +10,15 @@ from agents.classical.fixed import Beams, NoSurface, RandomPhase
 from bridge.episodes import episode_range
 from startwin_core.errors import InputError
 from sumo_networks.site import load_site
+from tests.bridge.own_traffic import site_of
 from tests.towns import Town
 from tests.twins import Erratic, config_of, steps_of, tally_of, twin_of
 from twin.channel.fading import draw_channels
 from twin.control.controller import evaluate
+from twin.environment import Twin
 from twin.radio.coverage import coverage
 from twin.scene import Scene
+from twin.service.metrics import join
 
 
 def test_line_of_sight_cascade_has_the_panels_phase_and_the_path_loss():
@@ -69,6 +72,19 @@ def test_an_episode_is_the_same_alone_and_in_a_batch():
     assert {name: values[3] for name, values in together.items()} == pytest.approx(
         {n: v[0] for n, v in alone.items()}, rel=1e-5
     )
+
+
+@pytest.mark.parametrize("own", [False, True], ids=["a pool", "a scenario's windows"])
+def test_episodes_that_share_a_trace_play_as_they_do_alone(own, grid_net, tmp_path):
+    site = {"site": str(site_of(tmp_path, grid_net, options='<end value="200"/>').folder)} if own else {}
+    episodes = episode_range("test", 0, 1, 8)
+    with twin_of({"channel.vehicle_loss": True, "channel.doppler": True, "episode.frames": 2, **site}) as twin:
+        twin = twin if own else Twin(twin.scene, twin.traffic.pooled(episodes[:3]))
+        assert 1 < len(twin.traffic.distinct(episodes)[0]) <= 3
+        together = evaluate(twin, Beams(twin.scene), episodes)
+        alone = join([evaluate(twin, Beams(twin.scene), [episode]) for episode in episodes])
+    for name in ("speed_mps", "secrecy_mbps"):
+        assert together[name] == pytest.approx(alone[name], rel=1e-3)
 
 
 def test_splits_share_no_traffic():

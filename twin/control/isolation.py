@@ -12,7 +12,6 @@ import torch
 from torch import Tensor
 
 from bridge.episodes import Episode
-from bridge.traffic.cars import Cars
 from startwin_core.errors import InputError
 from startwin_core.tensors import map_tensors
 from twin.channel.propagation import ChannelLaw, Propagation, Rays
@@ -45,8 +44,7 @@ class IsolatedController(Controller):
 
 def isolated_watcher(on_step: Callable[[Step], None]) -> Callable[[Step], None]:
     def watch(step: Step) -> None:
-        cars = Cars(**{name: values.copy() for name, values in step.cars.arrays.items()})
-        on_step(replace(copy_of(step), scene=step.scene.copy(), cars=cars))
+        on_step(replace(copy_of(step), scene=step.scene.copy()))
 
     return watch
 

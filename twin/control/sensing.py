@@ -65,14 +65,21 @@ class Sensing:
         return self._slot.attitude
 
     def begin_slot(
-        self, draws: Draws, uav_xyz_m: Tensor, car_xyz_m: Tensor, active: Tensor, motion: Motion | None, cars: Cars
+        self,
+        draws: Draws,
+        uav_xyz_m: Tensor,
+        car_xyz_m: Tensor,
+        active: Tensor,
+        motion: Motion | None,
+        bodies: Cars | None,
     ) -> None:
-        channel, self._draws, self._motion = self._settings.channel, draws, motion
+        """`bodies` holds every car in the service area, if they block the links."""
+        self._draws, self._motion = draws, motion
         drawn = _Drawn(
             fading=next(draws.waves) if motion else next(draws.scatter),
             jitter=next(draws.jitter) if self._jitters else None,
             shadow_field=draws.shadow_field if self._scene.has_shadowing else None,
-            boxes=boxes_of(cars, active.device) if channel.vehicle_loss else None,
+            boxes=boxes_of(bodies, active.device) if bodies else None,
         )
         self._slot, true, self._level = self._of_slot(uav_xyz_m, car_xyz_m, active, drawn)
         self._true = self._frames(true, 0.0)
