@@ -57,7 +57,7 @@ class ScenarioDemand:
         reader = self.reader(sumo, details)
         with sumo.guard():
             self._go_to(sumo, 0)
-            reader.subscribe(sumo.api, nearby=True)
+            reader.subscribe(sumo.api, nearby=not details.bodies)  # A train's front may be far from its middle.
             while not self._slot or self._time_s(self._slot) < self._end_s:
                 # SUMO does not expect a calibrator's vehicles before they come, so an empty network is not the end.
                 is_busy = sumo.api.simulation.getMinExpectedNumber() > 0

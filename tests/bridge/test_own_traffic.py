@@ -10,7 +10,7 @@ from startwin.playing.world import open_world
 from startwin_core.errors import InputError, SumoError
 from sumo_networks.programs import run_program
 from tests.bridge.own_traffic import site_of, track, whole_run
-from tests.towns import BUSY, build, make_scenario
+from tests.towns import BUSY, Town, build, make_scenario
 from tests.twins import config_of
 
 PARKED = "".join(
@@ -168,3 +168,13 @@ def test_a_few_episodes_record_only_the_beginning_and_are_those_of_the_whole_run
     assert (len(whole.run.number), late.number.any()) == (391, True)
     width = early.number.shape[1]
     assert np.array_equal(whole.trace(episodes[0]).xy_m[:, :width], early.xy_m)
+
+
+def test_a_long_vehicle_is_recorded_as_an_obstacle_though_its_front_is_far_away(grid_net, tmp_path):
+    long = """<vType id="train" length="370"/><vehicle id="long" type="train" depart="0"><route edges="3#0 3#1"/>
+        <stop lane="3#1_0" endPos="180" duration="400"/></vehicle>"""
+    scenario = make_scenario(
+        tmp_path / "user", grid_net, long + BUSY.replace('"east" from="3#0" to="3#1"', '"e" from="-3#1" to="-3#0"')
+    )
+    site = build(scenario, tmp_path / "site", center=Town().center, size=100, end=100)
+    assert track(whole_run(site, {"channel.vehicle_loss": True}), "long")[0][-1] == 99
