@@ -11,6 +11,8 @@ from twin.settings.radio import RadioSettings
 
 def cascade(channels: Links) -> Tensor:
     """conj(g_m) h_br,m: the path through each element to each car, [episodes, cars, elements]."""
+    if channels.air.requires_grad or channels.feeder.requires_grad:
+        return channels.air.conj() * channels.feeder.unsqueeze(-2)
     return _cascade.filled(channels.air.shape, channels.air, channels.feeder)
 
 

@@ -1,5 +1,7 @@
 """The one radio core: its matrix of received powers, its options, and the planners that ask it."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 
@@ -77,3 +79,13 @@ def test_a_planner_and_a_learner_run_on_a_new_option(cli, toys, option):
     floor = means_of(Beams, {"preset": "paper", "episode.slots": 8, option[0]: option[1]}, episodes=8)["reward"]
     for controller in (["lyapunov", *scenario, *quick], ["run"]):
         assert cli("eval", *controller, "--episodes=8", "--traffic=recorded", "--json").json["reward"]["mean"] > floor
+
+
+def test_the_slot_model_has_gradients_in_the_channels():
+    seen = steps_of(Beams, SHORT)[0].truth
+    air = seen.channels.air.clone().requires_grad_()
+    cascaded = replace(seen, channels=replace(seen.channels, air=air)).state.cascaded
+    torch.testing.assert_close(cascaded.detach(), seen.state.cascaded, atol=0, rtol=1e-5)
+    torch.testing.assert_close(
+        *torch.autograd.grad(cascaded.real.sum(), air), seen.channels.feeder[:, None].expand_as(air), atol=0, rtol=1e-5
+    )
