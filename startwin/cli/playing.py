@@ -38,16 +38,17 @@ def evaluate(
     from startwin.config.compose import ConfigRequest
 
     request = ConfigRequest(preset, config_file, site, seed, sets or ())
-    named, config = _prepare(controller, refine, request, recorded=traffic == "recorded")
+    named, config = _prepare(controller, refine, request)
     from bridge.episodes import episode_range
     from bridge.live.sumo import Sumo
     from startwin.playing.evaluation import play_test
-    from startwin.playing.world import open_world
+    from startwin.playing.world import open_world, tune_process
     from startwin.runs.logs import slot_log
     from startwin.text.terminal import tell
 
     with ExitStack() as stack:
         world = stack.enter_context(open_world(config, device, Sumo("traci") if backend == "traci" else None))
+        tune_process(config, large_batches=not world.is_live(traffic), live=world.is_live(traffic))
         windows = world.prepare(episode_range("test", config.seed, 0, episodes), quiet=False)
         if windows and (count := len(windows.starts("test"))) < episodes:
             tell(
@@ -91,11 +92,12 @@ def run(
     sumo = gui_sumo() if gui else Sumo(backend.value)
     named, config = _prepare(controller, refine, ConfigRequest(preset, config_file, site, seed, sets or ()), slots)
     from startwin.playing.watching import in_window, watch
-    from startwin.playing.world import open_world
+    from startwin.playing.world import open_world, tune_process
     from startwin.runs.logs import slot_log
 
     with ExitStack() as stack:
         world = stack.enter_context(open_world(config, sumo=sumo))
+        tune_process(config, live=world.is_live(traffic))
         watchers = [stack.enter_context(slot_log(log, 1, config, world.scene))] if log else []
         show = in_window(sumo, world, named.label, pace) if gui else lambda view: None
         playback = watch(named, config, world, episode, "live" if gui else traffic, show, watchers)
@@ -133,8 +135,9 @@ def coverage_map(
         )
     from startwin.pictures.coverage import save_coverage
     from startwin.playing.watching import watch
-    from startwin.playing.world import open_world
+    from startwin.playing.world import open_world, tune_process
 
+    tune_process(config)
     with open_world(config) as world:
         playback = watch(named, config, world, episode, "recorded", slots=slot)
     save_coverage(world.scene, playback.last_step, playback.views[-1], named.label, out)
@@ -142,20 +145,17 @@ def coverage_map(
 
 
 def _prepare(
-    controller: str, refine: int, request: "ConfigRequest", slots: int | None = None, recorded: bool = False
+    controller: str, refine: int, request: "ConfigRequest", slots: int | None = None
 ) -> tuple["NamedController", "Config"]:
     if not Path(controller).is_dir():
         request.resolve()  # Refuse a faulty setting before PyTorch loads.
     from startwin.playing.controllers import NamedController
-    from startwin.playing.world import tune_process
     from startwin.text.terminal import tell
 
     named = NamedController.find(controller, refine)
     if named.run and not named.run.finished:
         tell(f"The training in {controller} has not finished; this is its best policy so far.")
-    config = named.configure(request, (), **{"episode.slots": slots})
-    tune_process(config, large_batches=recorded, live=not recorded)
-    return named, config
+    return named, named.configure(request, (), **{"episode.slots": slots})
 
 
 def _print(result: "Result", as_json: bool) -> None:

@@ -43,12 +43,14 @@ class World:
     scene: Scene
     sources: TrafficSources
 
-    def twin(self, traffic: str | None) -> Twin:
-        """On "live" or "recorded" traffic; by default live, wherever the site has a SUMO to run."""
+    def is_live(self, traffic: str | None) -> bool:
+        """Of "live" or "recorded" traffic; by default live, wherever the site has a SUMO to run."""
         if traffic not in ("live", "recorded", None):
             raise InputError(f"traffic must be 'live' or 'recorded', not '{traffic}'.")
-        live = traffic == "live" or (traffic is None and self.scene.site.info.demand != "fcd")
-        if not live:
+        return traffic == "live" or (traffic is None and self.scene.site.info.demand != "fcd")
+
+    def twin(self, traffic: str | None) -> Twin:
+        if not self.is_live(traffic):
             return Twin(self.scene, self.sources.recorded)
         is_crowded = _is_large(self.scene.settings) and torch.get_num_threads() >= usable_cores()
         return Twin(self.scene, self.sources.in_lockstep if is_crowded else self.sources.live)

@@ -6,10 +6,12 @@ from itertools import islice
 import numpy as np
 import psutil
 import pytest
+import torch
 
 from bridge import sources
 from bridge.episodes import Episode, episode_range
 from bridge.live.traffic import LiveTraffic, TrafficAhead
+from startwin.playing import world
 from startwin_core import helper
 from startwin_core.errors import InputError, StartwinError
 from tests.bridge.own_traffic import site_of
@@ -83,3 +85,16 @@ def test_one_thread_means_one_core(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     with twin_of(SHORT, "live") as twin:
         assert isinstance(twin.traffic, LiveTraffic)
+
+
+@pytest.mark.parametrize(
+    ("command", "threads"),
+    [("map --out=map.png", 2), ("run --traffic=recorded", 2), ("run", 1), ("eval --episodes=1", 1)],
+)
+def test_a_large_scenario_leaves_a_core_only_to_live_sumo(command, threads, cli, monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.setattr(world, "usable_cores", lambda: 2)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    monkeypatch.setattr(torch, "set_num_threads", (given := []).append)
+    cli(*command.split(), "beams", "--set=surface.elements=512", "--set=episode.slots=2")
+    assert given == [threads]
