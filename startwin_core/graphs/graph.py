@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from startwin_core.graphs.inputs import filler, held_copy
 from startwin_core.graphs.program import allocate, bound, needed, without_constants
 from startwin_core.graphs.recording import Block, Exports, Recording, View
 from startwin_core.kernels import RECORDING
@@ -18,7 +19,7 @@ BYTES_A_CALL = 2**14
 
 def record(function: Callable[..., Any], leaves: list[Any], nesting: Any) -> tuple[Any, "Graph | None"]:
     """The function's answer and, if it can be repeated with any gain, its graph."""
-    held, recording = list(map(_held, leaves)), Recording()
+    held, recording = list(map(held_copy, leaves)), Recording()
     token = RECORDING.set(recording)
     try:
         with Exports(recording), recording:
@@ -36,24 +37,9 @@ def record(function: Callable[..., Any], leaves: list[Any], nesting: Any) -> tup
         """The graph will write over its inputs, and so over their views."""
         if id(output) in passed:
             return leaves[passed[id(output)]]
-        return _held(output) if isinstance(output, Tensor) else output
+        return held_copy(output) if isinstance(output, Tensor) else output
 
     return output_nesting.unflatten(map(own, outputs)), graph if graph.is_worthwhile else None
-
-
-def _held(leaf: Any) -> Any:
-    """A copy that is laid out alike, since PyTorch picks its loops, and so its rounding, by the strides."""
-    if type(leaf) is int:
-        return torch.tensor(leaf, dtype=torch.float64)
-    if not isinstance(leaf, Tensor):
-        return leaf
-    held = torch.empty_strided(leaf.shape, leaf.stride(), dtype=leaf.dtype)
-    _unexpanded(held).copy_(_unexpanded(leaf))
-    return held
-
-
-def _unexpanded(tensor: Tensor) -> Tensor:
-    return tensor[tuple(slice(None if stride else 1) for stride in tensor.stride())]
 
 
 class Graph:
@@ -77,7 +63,7 @@ class Graph:
         used = [at for at in passed.values() if recording.view_of(held[at]).block in read]
         copied = sum(block.size for block in (given & read) | blocks)
         self.is_worthwhile = taken <= MAX_BYTES and len(calls) > len(outputs) / 2 + copied / BYTES_A_CALL
-        self._inputs = [(at, _filler(held[at])) for at in used]
+        self._inputs = [(at, filler(held[at])) for at in used]
         self._passed = [(at, passed[id(each)]) for at, each in enumerate(outputs) if id(each) in passed]
         self._constants = [None if isinstance(each, Tensor) else each for each in outputs]
         by_block: dict[tuple[Block, torch.dtype], dict[int, View]] = {}
@@ -97,15 +83,6 @@ class Graph:
         for copy in self._outputs:
             copy(outputs)
         return self._nesting.unflatten(outputs)
-
-
-def _filler(held: Tensor) -> Callable[[Any], Any]:
-    if not held.dim():
-        return held.fill_
-    if all(held.stride()):
-        return held.copy_
-    own = _unexpanded(held)
-    return lambda given: own.copy_(given.as_strided(own.shape, given.stride()))
 
 
 def _copier(views: dict[int, View]) -> Callable[[list[Any]], None]:
