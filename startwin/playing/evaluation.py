@@ -56,7 +56,7 @@ class Result:
             "episodes": self.episodes,
             **{name: asdict(self[name]) for name in self.metrics},
             "limits": {
-                each.metric: {"limit": each.limit, "kept": (each.found.mean or 0) <= each.limit, "verdict": each.state}
+                each.metric: {"limit": each.limit, "kept": each.is_kept_on_average, "verdict": each.state}
                 for each in self.verdicts
             },
             "decision_ms": 1e3 * median(timing.decisions_s[1:] or timing.decisions_s),

@@ -17,6 +17,10 @@ class Verdict:
     found: "Estimate"
 
     @property
+    def is_kept_on_average(self) -> bool:
+        return (self.found.mean or 0) <= self.limit
+
+    @property
     def state(self) -> State:
         """A limit bounds a mean over episodes, so it is kept or broken only if the whole 95% interval says so."""
         mean, half = self.found.mean, self.found.ci95
@@ -24,13 +28,13 @@ class Verdict:
             return "kept"
         if mean is None or half is None or mean - half <= self.limit < mean + half:
             return "too close to call"
-        return "kept" if mean <= self.limit else "broken"
+        return "kept" if self.is_kept_on_average else "broken"
 
     @property
     def words(self) -> str:
         if self.state != "too close to call" or self.found.mean is None or self.found.ci95 is not None:
             return self.state
-        return f"{'under' if self.found.mean <= self.limit else 'over'}, in one episode"
+        return f"{'under' if self.is_kept_on_average else 'over'}, in one episode"
 
 
 def listed(words: Sequence[str]) -> str:

@@ -13,6 +13,7 @@ from startwin.runs.folder import Run
 from startwin.studies.plan import Row
 from startwin.studies.schema import REFERENCE, Study
 from startwin.studies.store import Store
+from startwin.text.limits import Verdict
 from twin.service.metrics import Estimate, Metrics, estimate
 
 UTILITY_WEIGHTS = {"secrecy_mbps": 0.15, "ssr": 0.15, "delay_slots": -0.35, "sop": -0.35}
@@ -78,7 +79,7 @@ class Results:
         return [
             name
             for name, limit in self.limits[scheme, point].items()
-            if (self.mean(scheme, name, point).mean or 0) > limit
+            if not Verdict(name, limit, self.mean(scheme, name, point)).is_kept_on_average
         ]
 
     def utility(self, schemes: Sequence[str], by_area: bool) -> dict[str, Estimate]:
