@@ -2,21 +2,28 @@
 
 from typing import Any
 
-from sumo_networks.site import PREVIEW_FILE, Site
+from sumo_networks.site import PREVIEW_FILE, Site, SiteInfo
 from sumo_networks.tracing.gain_maps import stored_accounts
 
 
 def site_facts(site: Site) -> dict[str, Any]:
     info = site.info
     facts = info.model_dump(mode="json", exclude={"findings", "frame"}) | info.findings.model_dump(mode="json")
-    center = info.frame.to_crs([info.size_m / 2] * 2)[::-1].round(6).tolist() if info.frame.projection else None
     traced = {name: account.model_dump(exclude={"shapes"}) for name, account in stored_accounts(site).items()}
-    return facts | {"center_lat_lon": center, "frame": info.frame.model_dump(mode="json"), "traced": traced}
+    return facts | {
+        "center_lat_lon": _center_lat_lon(info),
+        "frame": info.frame.model_dump(mode="json"),
+        "traced": traced,
+    }
+
+
+def _center_lat_lon(info: SiteInfo) -> list[float] | None:
+    return info.frame.to_crs([info.size_m / 2] * 2)[::-1].round(6).tolist() if info.frame.projection else None
 
 
 def site_summary(site: Site) -> str:
     info, found = site.info, site.info.findings
-    center = site_facts(site)["center_lat_lon"]
+    center = _center_lat_lon(info)
     traffic = {
         "generated": f"generated, about {info.cars} cars",
         "scenario": "the scenario's own, from {:g} s to {:g} s".format(*info.period_s or (0, 0)),
